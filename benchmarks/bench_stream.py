@@ -22,8 +22,8 @@ from benchmarks import stream_site
 from benchmarks.harness import PEERS, Figure
 from damstream.readings import Readings
 from damstream.site import parse_site
+from damstream.storage.follow import follow
 from damstream.storage.merge import tidy
-from damstream.storage.record import follow
 from damstream.storage.schema import chunks, journal
 from damstream.stream import influx as client
 from damstream.stream.keeper import Keeper

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 _ARRAY = 1
+_array_parts = msgspec.msgpack.Decoder(tuple[str, list[int], memoryview]).decode
 
 
 def pack(value: Any) -> bytes:
@@ -25,5 +26,5 @@ def _pack_numpy(value: Any) -> Any:
 
 
 def _unpack_array(_code: int, data: memoryview) -> Any:
-    dtype, shape, content = msgspec.msgpack.decode(data, type=tuple[str, list[int], memoryview])
+    dtype, shape, content = _array_parts(data)
     return np.frombuffer(content, dtype).reshape(shape).copy()

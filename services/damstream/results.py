@@ -7,9 +7,10 @@ from typing import Protocol, Self
 import numpy as np
 
 from damstream.alarms.records import Alarm
-from damstream.hazards.crest import Overtopping
+from damstream.hazards.records import Overtopping
 from damstream.quality.records import Quality
 from damstream.readings import Revisions, Rows, Scored
+from damstream.table import last_rows
 from damstream.times import EARLIEST, LATEST
 
 
@@ -44,11 +45,10 @@ class Record(Protocol):
 
 def settle(readings: Scored, revisions: Revisions) -> Scored:
     """One row per time and instrument, in that order: the last value given, with the last verdict on it."""
-    time_step, instrument_step = np.diff(readings.time), np.diff(readings.instrument)
-    if not np.all((time_step > 0) | ((time_step == 0) & (instrument_step > 0))):
-        order = np.lexsort((readings.instrument, readings.time))
-        is_last = (np.diff(readings.time[order]) != 0) | (np.diff(readings.instrument[order]) != 0)
-        readings = readings[order[np.append(is_last, True)]]
+    time, instrument = readings.time, readings.instrument
+    if not (time[1:] > time[:-1]).all():
+        in_order = (time[1:] > time[:-1]) | ((time[1:] == time[:-1]) & (instrument[1:] > instrument[:-1]))
+        readings = readings if in_order.all() else readings[last_rows(time, instrument)]
     if not len(readings) or not len(revisions):
         return readings
 

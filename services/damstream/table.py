@@ -43,7 +43,7 @@ class Table:
         columns = {}
         for name, dtype in cls.dtypes().items():
             column = given.get(name, np.nan if dtype.kind == "f" else 0)
-            if isinstance(column, float | int) or not np.ndim(column):
+            if isinstance(column, (float, int)) or not (type(column) is np.ndarray or np.ndim(column)):
                 columns[name] = np.empty(length, dtype)
                 columns[name].fill(column)
             else:
@@ -65,6 +65,14 @@ class Table:
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
         return type(self)(**{name: column[rows] for name, column in self.columns().items()})
+
+
+def last_rows(*keys: NDArray[Any], by: Ints | None = None) -> Ints:
+    """For each combination of the keys, in their order: the row with the highest `by`, and of equals the last."""
+    order = np.lexsort(keys[::-1] if by is None else (by, *keys[::-1]))
+    is_last = np.ones(len(order), bool)
+    is_last[:-1] = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+    return order[is_last]
 
 
 def _scalar_type(array_type: Any) -> Any:

@@ -8,7 +8,8 @@ from damstream.cli.main import app
 from damstream.errors import DamstreamError
 from damstream.ops.backup import back_up, restore
 from damstream.storage import open_store
-from damstream.storage.pages import PageLog, metadata
+from damstream.storage.pages import PageLog
+from damstream.storage.schema import metadata
 from damstream.stream.context import Context
 from damstream.stream.keeper import Keeper
 from damstream.stream.publish import open_publisher

@@ -11,10 +11,10 @@ from damstream.readings import Flag, Readings
 from damstream.results import Results, settle
 from damstream.site import parse_site
 from damstream.storage import blobs, merge, open_store
+from damstream.storage.follow import follow
 from damstream.storage.journal import READINGS
 from damstream.storage.leases import Superseded
 from damstream.storage.notes import Note
-from damstream.storage.record import follow
 from damstream.storage.schema import chunks, journal, metadata
 from damstream.stream.keeper import Keeper
 from damstream.times import HOUR

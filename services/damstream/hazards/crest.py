@@ -1,7 +1,6 @@
 """The engine's step for the crest: freeboard and overtopping discharge after each reading, and alarms on both."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,12 +11,13 @@ from damstream.compiled import kernel
 from damstream.hazards.overtopping.cases import Cases
 from damstream.hazards.overtopping.conditions import CALM_M, Conditions, Gatherer, section_under
 from damstream.hazards.overtopping.eurotop import DESIGN, discharge
+from damstream.hazards.records import Overtopping
 from damstream.hazards.saving import from_bytes
 from damstream.readings import Rows
 from damstream.site import Site
 from damstream.site.hazards import CrestSection
 from damstream.stage import Saved, Stage
-from damstream.table import Bools, Floats, Ints, Table
+from damstream.table import Bools, Floats, Ints
 from damstream.times import LATEST
 
 if TYPE_CHECKING:
@@ -28,23 +28,6 @@ _WARNING, _ACTION = LEVELS.index("warning"), LEVELS.index("action")
 _SLACK_M, _SLACK_FACTOR = 0.05, 2.0  # how far freeboard and discharge must recover before an alarm eases
 _RETIRED = "the site file no longer watches this"
 _OUT_OF_REACH = 10.0  # wave heights of freeboard, past which no test tells the model anything
-
-
-@dataclass(eq=False)
-class Overtopping(Table):
-    """A later row replaces an earlier one of the same time. NaN is unknown."""
-
-    time: Ints
-    level_m: Floats
-    freeboard_m: Floats
-    wave_height_m: Floats
-    wave_period_s: Floats
-    q_mean_l_s_m: Floats
-    q_design_l_s_m: Floats
-    q_upper_l_s_m: Floats  # the trained model's upper bound
-    q_alarm_l_s_m: Floats  # the higher of the last two
-    q_tolerable_l_s_m: Floats
-    stale: Floats  # 1 where an input is missing, old or flagged
 
 
 class Crest(Stage):

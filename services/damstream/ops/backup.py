@@ -11,7 +11,7 @@ import sqlalchemy as sql
 from damstream.errors import DamstreamError
 from damstream.storage import Store, open_store
 from damstream.storage.database import Database, database_url
-from damstream.storage.pages import pages
+from damstream.storage.schema import metadata
 
 ROWS_AT_ONCE = 100  # a row may hold megabytes
 
@@ -59,7 +59,7 @@ def _is_sound(file: Path) -> bool:
 
 def _copy(source: Database, target: Database) -> None:
     with source.read() as reading, target.write() as writing:
-        for table in pages.metadata.sorted_tables:  # every table, as `pages` is declared last
+        for table in metadata.sorted_tables:
             if writing.scalar(sql.select(sql.exists().select_from(table))):
                 raise DamstreamError(f"{target.name} is not empty: restore into a new database, with nothing running")
             for rows in reading.execute(table.select().execution_options(yield_per=ROWS_AT_ONCE)).partitions():

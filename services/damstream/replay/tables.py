@@ -18,7 +18,7 @@ from damstream.readings import Scored, flag_names
 from damstream.replay.spool import Spool
 from damstream.report.spreadsheet import as_text
 from damstream.table import Table
-from damstream.times import LATEST, SECOND
+from damstream.times import SECOND
 
 _ROWS_AT_ONCE = 100_000
 _TIME = pa.timestamp("us", "UTC")
@@ -52,8 +52,6 @@ def alarms_tables(record: Spool) -> Iterator[pa.Table]:
 
 def overtopping_tables(record: Spool) -> Iterator[pa.Table]:
     rows = record.overtopping()
-    rows = rows[np.argsort(rows.time, kind="stable")]
-    rows = rows[np.flatnonzero(np.diff(rows.time, append=LATEST))]  # the last word on each time
     numbers = {name: _numbers(column) for name, column in rows.columns().items() if name != "time"}
     yield pa.table({"time": pa.array(rows.time, _TIME), **numbers})
 

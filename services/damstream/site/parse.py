@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Callable
 from datetime import date
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
@@ -12,6 +13,7 @@ from msgspec import inspect
 
 from damstream.errors import DamstreamError
 from damstream.site.dam import Site, suggestion
+from damstream.site.sources import clock_zone
 from damstream.site.values import Duration, Moment
 from damstream.times import parse_duration, parse_time
 
@@ -37,37 +39,39 @@ def read_site_text(path: Path) -> str:
 
 def parse_site(text: str, source: str = "site file") -> Site:
     try:
-        tables = tomllib.loads(text)
-        hook = _time_reader(find_zone(str(tables["site"].get("timezone", "UTC"))) if _has_dam(tables) else None)
-        try:
-            return msgspec.convert(tables, Site, dec_hook=hook)
-        except msgspec.ValidationError as error:
-            _explain(tables, inspect.type_info(Site), "", hook)
-            raise DamstreamError(str(error)) from None
+        return _parsed(text)
     except (tomllib.TOMLDecodeError, DamstreamError) as error:
         raise DamstreamError(f"{source}: {error}") from None
     except RecursionError:
         raise DamstreamError(f"{source}: nested too deeply") from None
 
 
-def find_zone(name: str) -> ZoneInfo:
+@lru_cache(maxsize=4)  # A command meets the same text twice: in the file, and in the journal.
+def _parsed(text: str) -> Site:
+    tables = tomllib.loads(text)
+    dam = tables["site"] if isinstance(tables.get("site"), dict) else {}
+    hook = _time_reader(_zone(str(dam.get("timezone", "UTC"))))
     try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+        return msgspec.convert(tables, Site, dec_hook=hook)
+    except msgspec.ValidationError as error:
+        _explain(tables, inspect.type_info(Site), "", hook)
+        raise DamstreamError(str(error)) from None
+
+
+def _zone(name: str) -> ZoneInfo:
+    """A dam is at a place. Only a logger's clock may have a fixed offset."""
+    if not isinstance(zone := clock_zone(name), ZoneInfo):
         hint = suggestion(name, sorted(available_timezones())) or ": write such as UTC or Europe/Paris"
-        raise DamstreamError(f"unknown time zone {name!r}{hint}") from None
+        raise DamstreamError(f"unknown time zone {name!r}{hint}")
+    return zone
 
 
-def _has_dam(tables: dict[str, Any]) -> bool:
-    return isinstance(tables.get("site"), dict)
-
-
-def _time_reader(zone: ZoneInfo | None) -> Hook:
+def _time_reader(zone: ZoneInfo) -> Hook:
     def read(kind: type, value: Any) -> Any:
         try:
             if kind is Duration:
                 return Duration(parse_duration(str(value)))
-            return Moment(parse_time(value if isinstance(value, date) else str(value), zone or ZoneInfo("UTC")))
+            return Moment(parse_time(value if isinstance(value, date) else str(value), zone))
         except DamstreamError as error:
             raise ValueError(str(error)) from None
 

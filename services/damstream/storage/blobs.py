@@ -14,6 +14,7 @@ from damstream.table import Table
 FORMAT = b"\x01"
 
 T = TypeVar("T", bound=Table)
+Columns = dict[str, NDArray[Any]]
 
 
 class CorruptData(DamstreamError):
@@ -35,12 +36,16 @@ def decode(data: bytes, kind: Any = None) -> Any:
         raise CorruptData(f"stored data is damaged ({error}): restore the state database from a backup") from None
 
 
-def to_columns(table: Table) -> dict[str, NDArray[Any]]:
+def to_columns(table: Table) -> Columns:
     """A table's columns, less those that are all NaN: most instruments have no model."""
     columns = table.columns()
     return {name: column for name, column in columns.items() if column.dtype.kind != "f" or not np.isnan(column).all()}
 
 
-def from_columns(kind: type[T], columns: dict[str, NDArray[Any]]) -> T:
-    """A column that was added to the table after this was stored comes back empty."""
-    return kind.of(**{name: column for name, column in columns.items() if name in kind.dtypes()})
+def from_columns(kind: type[T], *parts: Columns) -> T:
+    """Stored parts as one table. A column that a part lacks, as when it was added to the table later, is empty."""
+    if len(parts) == 1:
+        return kind.of(**{name: column for name, column in parts[0].items() if name in kind.dtypes()})
+    if all(part.keys() == parts[0].keys() for part in parts):
+        return from_columns(kind, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    return kind.concat([from_columns(kind, part) for part in parts])

@@ -1,9 +1,9 @@
 """Results as compressed column chunks. Later positions overrule earlier ones, for the same instrument and time."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, get_type_hints
 
-import numpy as np
 import sqlalchemy as sql
 
 from damstream.results import Results
@@ -15,6 +15,8 @@ SHARED = -1
 
 # A revision makes sense only in order with the readings, so the two share their chunks.
 KINDS = {"readings": ("readings", "revisions"), "quality": ("quality",), "overtopping": ("overtopping",)}
+_TABLES = get_type_hints(Results)
+_ROWS_AT_ONCE = 100_000
 
 
 def chunk_rows(results: Results, **where: Any) -> Iterator[dict[str, Any]]:
@@ -33,31 +35,32 @@ def chunk_rows(results: Results, **where: Any) -> Iterator[dict[str, Any]]:
             }
 
 
-def read_chunk(row: Any) -> Results:
-    results = Results()
-    for name, columns in blobs.decode(row.data).items():
-        table = blobs.from_columns(type(getattr(results, name)), columns)
-        # Reprocessing takes back the end of a chunk by lowering its `last_time`.
-        stands = columns["time"] <= row.last_time
-        setattr(results, name, table if stands.all() else table[stands])
-    return results
+def read_chunks(rows: Iterable[Any]) -> Results:
+    """Rows of the `chunks` table, in order, as one."""
+    parts = defaultdict(list)
+    for row in rows:
+        for name, columns in blobs.decode(row.data).items():
+            # Reprocessing takes back the end of a chunk by lowering its `last_time`.
+            stands = columns["time"] <= row.last_time
+            parts[name].append(columns if stands.all() else {key: each[stands] for key, each in columns.items()})
+    return results_from(parts)
+
+
+def results_from(parts: Mapping[str, Sequence[blobs.Columns]]) -> Results:
+    return Results(**{name: blobs.from_columns(_TABLES[name], *columns) for name, columns in parts.items()})
+
+
+def in_groups(rows: Iterable[Any]) -> Iterator[Results]:
+    """Chunks joined into parts that are large enough to be quick, and small enough to hold."""
+    group, size = [], 0
+    for row in rows:
+        group.append(row)
+        if (size := size + row.rows) >= _ROWS_AT_ONCE:
+            yield read_chunks(group)
+            group, size = [], 0
+    yield read_chunks(group)
 
 
 def chunks_of(site_id: str, draft: str = "") -> sql.ColumnElement[bool]:
     """A draft is the work of a reprocessing that has not been adopted yet."""
     return (chunks.c.site == site_id) & (chunks.c.draft == draft)
-
-
-class ByInstrument:
-    """Results sorted once, so that any instrument's part is a slice, in its original order."""
-
-    def __init__(self, results: Results) -> None:
-        tables = {name: getattr(results, name) for name in ("readings", "revisions", "quality")}
-        self._tables = {name: table[np.argsort(table.instrument, kind="stable")] for name, table in tables.items()}
-
-    def numbers(self) -> list[int]:
-        return [int(n) for n in np.unique(np.concatenate([table.instrument for table in self._tables.values()]))]
-
-    def __getitem__(self, number: int) -> Results:
-        bounds = np.array([number, number + 1], np.int32)
-        return Results(**{name: t[slice(*t.instrument.searchsorted(bounds))] for name, t in self._tables.items()})

@@ -15,6 +15,7 @@ from damstream.errors import DamstreamError
 DEFAULT_FILE = "damstream.db"
 WAIT_SECONDS = 20
 
+_MIGRATIONS = Path(__file__).with_name("migrations")  # Each file's name starts with its revision.
 _MIGRATING = threading.Lock()  # Alembic keeps its context in a global.
 
 
@@ -91,14 +92,16 @@ class Database:
             self._migrated = True
 
     def _upgrade(self) -> None:
-        from alembic import command, config, migration, script, util
+        newest = max(path.name.partition("_")[0] for path in _MIGRATIONS.glob("versions/0*.py"))
+        with self._transaction("BEGIN", "") as connection:
+            stamped = sql.inspect(connection).has_table("alembic_version")
+            if stamped and connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == newest:
+                return
+
+        from alembic import command, config, util  # which takes longer than most commands
 
         settings = config.Config()
-        settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-        with self._transaction("BEGIN", "") as connection:
-            current = migration.MigrationContext.configure(connection).get_current_revision()
-        if current == script.ScriptDirectory.from_config(settings).get_current_head():
-            return
+        settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         with self._transaction("BEGIN IMMEDIATE", "") as connection:
             if not self.is_sqlite:  # Several services may start at once.
                 connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('damstream'))")

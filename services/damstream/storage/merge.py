@@ -4,7 +4,7 @@ The work is done outside transactions, and thrown away if its sources have chang
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import groupby
 from typing import Any
 
@@ -12,12 +12,12 @@ import numpy as np
 import sqlalchemy as sql
 
 from damstream.readings import Readings
-from damstream.results import Results
+from damstream.shelf import Shelves
 from damstream.storage import blobs
-from damstream.storage.chunks import KINDS, SHARED, ByInstrument, chunk_rows, chunks_of, read_chunk
+from damstream.storage.chunks import KINDS, SHARED, chunk_rows, chunks_of, in_groups, read_chunks
+from damstream.storage.follow import remember_latest
 from damstream.storage.journal import readings_row
 from damstream.storage.leases import Superseded
-from damstream.storage.record import remember_latest
 from damstream.storage.schema import chunks, journal
 from damstream.storage.store import Store
 from damstream.times import LATEST
@@ -72,25 +72,32 @@ def _runs_to_merge(parts: Sequence[Any]) -> Iterator[Sequence[Any]]:
 
 
 def _rewrite(store: Store, runs: Sequence[Sequence[Any]], *, split: bool = False) -> None:
-    sources, made = [], []
+    sources: list[dict[str, int]] = []
+    made: list[dict[str, Any]] = []
     for run in runs:
         query = sql.select(chunks).where(chunks.c.id.in_([part.id for part in run])).order_by(chunks.c.position)
         rows = store.database.rows(query)
         _expect(len(rows), len(run))
         sources += [{"source": row.id, "ending": row.last_time} for row in rows]
-        whole = Results.concat([*map(read_chunk, rows)])
         where = {"site": rows[0].site, "position": rows[-1].position}
         if split:
-            parts = ByInstrument(whole)
-            made += [row for n in parts.numbers() for row in chunk_rows(parts[n], instrument=n, **where)]
+            made += _split(rows, **where)
         else:
-            made += chunk_rows(whole, instrument=rows[0].instrument, **where)
+            made += chunk_rows(read_chunks(rows), instrument=rows[0].instrument, **where)
     unchanged = (chunks.c.id == sql.bindparam("source")) & (chunks.c.last_time == sql.bindparam("ending"))
     with store.database.write() as connection:
         store.journal.lock(connection, rows[0].site)
         _expect(connection.execute(chunks.delete().where(unchanged), sources).rowcount, len(sources))
         if made:
             connection.execute(chunks.insert(), made)
+
+
+def _split(rows: Sequence[Any], **where: Any) -> Iterator[dict[str, Any]]:
+    with closing(Shelves()) as shelves:
+        for results in in_groups(rows):
+            shelves.add(results)
+        for number in range(shelves.instruments):
+            yield from chunk_rows(shelves.read(number), instrument=number, **where)
 
 
 def _tidy_journal(store: Store, site_id: str, upto: int) -> None:
@@ -109,7 +116,7 @@ def _tidy_journal(store: Store, site_id: str, upto: int) -> None:
 def _merge_entries(store: Store, which: sql.ColumnElement[bool]) -> None:
     rows = store.database.rows(sql.select(journal).where(which).order_by(journal.c.position))
     parts = [blobs.decode(row.data) for row in rows]
-    whole = Readings.concat([blobs.from_columns(Readings, part) for part in parts])
+    whole = blobs.from_columns(Readings, *parts)
     positions = [part.get("position", np.full(row.rows, row.position)) for row, part in zip(rows, parts, strict=True)]
     merged = {**rows[-1]._mapping, **readings_row(whole, history=False), "clock": rows[0].clock}
     merged["data"] = blobs.encode({**whole.columns(), "position": np.concatenate(positions)})

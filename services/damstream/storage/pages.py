@@ -5,43 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import sqlalchemy as sql
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, Table, Text
 
 from damstream.notify.records import Calls, Page
 from damstream.storage import blobs
 from damstream.storage.database import Database
 from damstream.storage.leases import Superseded
-from damstream.storage.schema import RowId, alarm_changes, metadata
+from damstream.storage.schema import alarm_changes, pages, paging
 from damstream.times import EARLIEST
-
-paging = Table(
-    "paging",
-    metadata,
-    Column("site", Text, primary_key=True),
-    Column("shadow", Boolean, primary_key=True),  # a trial beside the real thing must not use up its alarms
-    Column("version", BigInteger, nullable=False),
-    Column("position", BigInteger, nullable=False),
-    Column("data", LargeBinary, nullable=False),
-)
-
-pages = Table(
-    "pages",
-    metadata,
-    Column("number", RowId, primary_key=True),
-    Column("site", Text, nullable=False),
-    Column("shadow", Boolean, nullable=False),
-    Column("id", Text, nullable=False),
-    Column("planned", BigInteger, nullable=False),
-    Column("state", Text, nullable=False),
-    Column("attempts", Integer, nullable=False),
-    Column("failures", Integer, nullable=False),
-    Column("tried", BigInteger),
-    Column("error", Text, nullable=False),
-    Column("data", LargeBinary, nullable=False),
-    Index("pages_by_state", "state", "site"),
-    Index("pages_by_time", "site", "planned"),
-    sqlite_autoincrement=True,
-)
 
 State = Literal["waiting", "delivered", "dropped"]
 

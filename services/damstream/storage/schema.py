@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
 metadata = MetaData()
-
-RowId = BigInteger().with_variant(Integer, "sqlite")
 
 
 def _key(name: str, kind: Any) -> Column[Any]:
@@ -17,8 +15,8 @@ def _filled(kind: Any, *names: str) -> list[Column[Any]]:
     return [Column(name, kind, nullable=False) for name in names]
 
 
-def _serial() -> Column[Any]:
-    return Column("id", RowId, primary_key=True)
+def _serial(name: str = "id") -> Column[Any]:
+    return Column(name, BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
 
 
 # `position` counts a dam's journal entries, chunks and alarm changes. It is taken under this row's lock,
@@ -102,3 +100,27 @@ leases = Table(
 )
 
 memory = Table("memory", metadata, _key("key", Text), *_filled(LargeBinary, "data"))
+
+paging = Table(
+    "paging",
+    metadata,
+    _key("site", Text),
+    _key("shadow", Boolean),  # a trial beside the real thing must not use up its alarms
+    *_filled(BigInteger, "version", "position"),
+    *_filled(LargeBinary, "data"),
+)
+
+pages = Table(
+    "pages",
+    metadata,
+    _serial("number"),
+    *_filled(Text, "site", "id", "state", "error"),
+    *_filled(Boolean, "shadow"),
+    *_filled(BigInteger, "planned"),
+    *_filled(Integer, "attempts", "failures"),
+    Column("tried", BigInteger),
+    *_filled(LargeBinary, "data"),
+    Index("pages_by_state", "state", "site"),
+    Index("pages_by_time", "site", "planned"),
+    sqlite_autoincrement=True,
+)

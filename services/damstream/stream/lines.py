@@ -13,8 +13,7 @@ from damstream.alarms.records import RANK, Alarm
 from damstream.quality.records import GRADES
 from damstream.readings import ModelState, Revisions, Scored, flag_names
 from damstream.results import Results, settle
-from damstream.storage.record import last_of_each
-from damstream.table import Bools, Indices, Ints
+from damstream.table import Ints, last_rows
 
 _IN_TAGS = str.maketrans({",": r"\,", "=": r"\=", " ": r"\ ", "\n": r"\ ", "\r": r"\ "})
 _IN_TEXT = str.maketrans({"\\": "\\\\", '"': r"\"", "\n": " ", "\r": " "})
@@ -53,13 +52,13 @@ class Lines:
         for start in range(0, len(revisions), size):
             part = revisions[start : start + size]
             yield _join(self._series["reading"].take(part.instrument), _flags(part.flag), {}, part.time)
-        quality = results.quality[_last_for_each_point(results.quality.instrument, results.quality.time)]
+        quality = results.quality[last_rows(results.quality.time, results.quality.instrument)]
         for start in range(0, len(quality), size):
             rows = quality[start : start + size]
             grade = pa.array([f'grade="{name}",rank={code}' for code, name in enumerate(GRADES)]).take(rows.grade)
             numbers = {name: column for name, column in rows.columns().items() if column.dtype.kind == "f"}
             yield _join(self._series["quality"].take(rows.instrument), grade, numbers, rows.time)
-        crest = last_of_each(results.overtopping, "time").columns()
+        crest = results.overtopping[last_rows(results.overtopping.time)].columns()
         times = crest.pop("time").tolist()
         for start in range(0, len(times), size):
             fields = [
@@ -101,14 +100,8 @@ def _revisions_of_others(revisions: Revisions, readings: Scored) -> Revisions:
         return revisions
     near = np.isin(readings.instrument, revisions.instrument)
     instrument = np.concatenate([revisions.instrument, readings.instrument[near]])
-    last = _last_for_each_point(instrument, np.concatenate([revisions.time, readings.time[near]]))
+    last = last_rows(np.concatenate([revisions.time, readings.time[near]]), instrument)
     return revisions[last[last < len(revisions)]]
-
-
-def _last_for_each_point(instrument: Indices, time: Ints) -> Ints:
-    order = np.lexsort((instrument, time))
-    is_last: Bools = (np.diff(instrument[order], append=-1) != 0) | (np.diff(time[order], append=0) != 0)
-    return order[is_last]
 
 
 def _series(measurement: str, tags: Mapping[str, str]) -> str:

@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 from damstream.alarms.records import RANK
 from damstream.errors import DamstreamError
 from damstream.storage import Store
+from damstream.storage.follow import follow
 from damstream.storage.numbering import stored_names
-from damstream.storage.record import follow
 from damstream.stream.context import Context
 from damstream.stream.influx import Influx, InfluxUnavailable
 from damstream.stream.lines import Lines, alarm_line, line
