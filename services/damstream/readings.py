@@ -39,6 +39,12 @@ def flag_names(bits: int) -> str:
     return "|".join(str(flag.name).lower() for flag in Flag(bits)) or "ok"
 
 
+def coded_flags(flags: Bits) -> tuple[Ints, list[str]]:
+    """The names of the combinations that occur, and which of them each row has."""
+    present = np.flatnonzero(np.bincount(flags))
+    return np.searchsorted(present, flags), [flag_names(bits) for bits in present.tolist()]
+
+
 class Arrival(IntEnum):
     """How a reading stands to those that its instrument gave before."""
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from damstream.table import Ints
+from damstream.readings import Rows
+from damstream.table import Indices, Ints
 
 Saved = dict[str, Any]
 """Arrays, numbers and text, in lists and in dicts with text keys."""
@@ -37,6 +38,19 @@ def carry(arrays: Sequence[NDArray[Any]], saved: Sequence[NDArray[Any]], former:
     kept = np.flatnonzero(former >= 0)
     for mine, theirs in zip(arrays, saved, strict=True):
         mine[kept] = theirs[former[kept]]
+
+
+def index_now(then: NDArray[Any], former: Ints) -> Indices:
+    """The present indices of instruments that were saved under these, or -1 for one that has gone."""
+    present = np.full(max(former.max(), then.max(initial=0)) + 1, -1, np.int32)
+    present[former[former >= 0]] = np.flatnonzero(former >= 0)
+    return np.asarray(present[then])
+
+
+def carry_rows(saved: Saved, former: Ints) -> Rows:
+    """The rows that a step was holding back."""
+    rows = Rows.of(**{**saved, "instrument": index_now(saved["instrument"], former)})
+    return rows[rows.instrument >= 0]
 
 
 def stages_of(owner: object) -> dict[str, Stage]:

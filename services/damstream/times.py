@@ -32,6 +32,11 @@ def wall_clock() -> int:
     return time.time_ns() // 1000
 
 
+def steady_clock() -> int:
+    """Time that only elapses, whatever is done to the wall clock."""
+    return time.monotonic_ns() // 1000
+
+
 def parse_duration(text: str) -> int:
     match = re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*([a-z]+)\s*", text.lower())
     span = round(float(match[1]) * _UNITS.get(match[2], 0)) if match else 0

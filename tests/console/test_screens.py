@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 import jsonschema
 import pytest
 
-from damstream.console import actions
+from damstream.actions import decisions
 from damstream.events import SetMode
 from damstream.storage import open_store
 from damstream.storage.database import DatabaseUnavailable
@@ -201,7 +201,7 @@ def test_an_acknowledgement_does_not_cover_a_rise_that_was_not_seen(dam):
 
 
 def test_an_acknowledgement_that_has_not_taken_effect_says_so(dam, monkeypatch):
-    monkeypatch.setattr(actions, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(decisions, "WAIT_SECONDS", 0)
     address = f"{DAM}/alarms/{dam.alarm('=1+1', 'limit').id}/acknowledge"
     text = text_of(client_of(dam).post(address, data={"level": "warning", "by": "A"}))
     assert "Saved, but not yet in effect" in text

@@ -11,8 +11,8 @@ from damstream.readings import Readings, flag_names
 from damstream.results import Results, settle
 from damstream.storage.journal import READINGS
 from damstream.storage.pages import PageLog, oldest_waiting
-from damstream.stream.recovery import replay_journal
 from tests.servers.base import wait_until
+from tests.stream.support import replay_journal
 
 KEY = ["instrument", "time"]
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 
 from damstream.errors import DamstreamError
-from damstream.forest.packed import PackedForest, mean_of
+from damstream.forest.packed import PackedForest, walk
 from damstream.packing import pack, unpack
 
 RANDOM = np.random.default_rng(0)
@@ -37,9 +37,10 @@ def test_votes_are_scikit_learns_probabilities():
 
 
 def test_one_row_a_batch_and_a_kernel_agree_to_the_bit(forest):
-    in_kernel = numba.njit(lambda nodes, roots, row: mean_of(nodes, roots, row))
+    in_kernel = numba.njit(lambda nodes, root, row: walk(nodes, root, row))
     for row, answer in zip(NEW[:50], forest.predict(NEW), strict=False):
-        assert forest.predict([row])[0] == answer == in_kernel(forest.nodes, forest.roots, row)
+        assert forest.predict([row])[0] == answer
+        assert sum(in_kernel(forest.nodes, root, row) for root in forest.roots) / len(forest) == answer
 
 
 def test_a_missing_input_gives_no_answer_and_a_wrong_width_is_refused(forest):

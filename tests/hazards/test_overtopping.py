@@ -5,8 +5,8 @@ import pytest
 
 from damstream.errors import DamstreamError
 from damstream.hazards.overtopping.cases import Cases
-from damstream.hazards.overtopping.database import Database
 from damstream.hazards.overtopping.eurotop import DESIGN, MEAN, beyond_range, discharge, terms
+from damstream.hazards.overtopping.flume import FlumeTests
 from damstream.hazards.overtopping.model import OvertoppingModel, estimate_by_formulae
 from damstream.hazards.overtopping.wind import deep_water_waves, shallow_water_waves
 from damstream.hazards.saving import from_bytes, to_bytes
@@ -119,7 +119,7 @@ def test_a_saved_model_is_the_same_and_a_damaged_one_is_refused():
 
 
 def test_the_formulae_are_unbiased_on_clashs_smooth_slopes_and_walls():
-    cases, log_q, series = Database.read(real_data("overtopping/clash.csv")).cleaned()
+    cases, log_q, series = FlumeTests.read(real_data("overtopping/clash.csv")).cleaned()
     assert (len(cases), series.max() + 1) == (5556, 114)
     found, plain = terms(cases), (cases.roughness == 1) & ~cases.composite & (cases.angle == 0)
     slopes, walls = plain & (cases.lower_slope >= 2) & (found.breaker < 5), plain & (cases.lower_slope == 0)

@@ -3,14 +3,14 @@
 import csv
 import io
 
-from damstream.ingest.listing import list_readings
+from damstream.report.listing import list_readings
 from damstream.site.sources import FileFormat
 
 
 def read_path(path, **settings):
     """Readings as (instrument, time without its Z, value or None), and the notes as one text."""
     out = io.BytesIO()
-    notes = list_readings(path, FileFormat(**settings), out, str)
+    notes = list_readings(path, FileFormat(**settings), out)
     rows = list(csv.reader(io.StringIO(out.getvalue().decode())))[1:]
     return [(name, time[:-1], float(value) if value else None) for name, time, value in rows], "\n".join(notes)
 

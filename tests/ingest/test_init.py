@@ -36,7 +36,7 @@ def test_the_draft_guesses_kinds_units_schedules_and_loads_and_keeps_odd_names(t
         ("piezometer", "", HOUR, False), ("piezometer", "", HOUR, False), ("other", "", HOUR, False),
         ("seepage", "L/s", 7 * DAY, True),
     ]  # fmt: skip
-    assert "\n'=1+1," in damstream("read", tmp_path / "Big Dam.csv")
+    assert '\n"\'=1+1",' in damstream("read", tmp_path / "Big Dam.csv")
 
 
 def test_loggers_with_the_same_columns_get_instruments_of_their_own(tmp_path):

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from damstream.cli.main import app
 from damstream.notify.channels import open_channel
-from damstream.notify.courier import Courier, Ledger
+from damstream.notify.courier import Attempts, Courier
 from damstream.notify.plan import Planner
 from damstream.storage import open_store
 from damstream.storage.pages import PageLog
@@ -76,7 +76,7 @@ def test_pages_arrive_at_receivers_that_were_down_until_after_the_alarm_had_clea
 def test_an_alertmanager_that_restarts_is_told_again(receivers):
     manager, now, site = receivers[2].start(), wall_clock(), dam()
     planner = Planner(site, site.notify.routes, "http://localhost")
-    courier = Courier(open_channel(manager.url), Ledger(), lambda: now)
+    courier = Courier(open_channel(manager.url), Attempts(), lambda: now)
     courier.add(planner.step([raised()], now))
     courier.dispatch()
     courier.finish()

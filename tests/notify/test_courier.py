@@ -1,5 +1,5 @@
 from damstream.notify.channels import Channel, Undelivered
-from damstream.notify.courier import Courier, Ledger
+from damstream.notify.courier import Attempts, Courier
 from damstream.notify.plan import Planner
 from damstream.times import MINUTE
 from tests.notify.timeline import cleared, dam, raised
@@ -12,7 +12,7 @@ class Line(Channel):
     def __init__(self):
         self.site, self.now, self.refuses, self.titles, self.attempts = dam(), START, None, [], 0
         self.planner = Planner(self.site, self.site.notify.routes, "http://localhost")
-        self.courier = Courier(self, Ledger(), lambda: self.now)
+        self.courier = Courier(self, Attempts(), lambda: self.now)
 
     def send(self, page, now):
         self.attempts += 1

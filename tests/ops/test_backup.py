@@ -13,12 +13,12 @@ from damstream.storage.schema import metadata
 from damstream.stream.context import Context
 from damstream.stream.keeper import Keeper
 from damstream.stream.publish import open_publisher
-from damstream.stream.recovery import replay_journal
 from damstream.stream.services import running
 from damstream.stream.sites import SiteFiles
 from damstream.times import HOUR, wall_clock
 from tests.notify.receivers import Webhook
 from tests.servers.base import wait_until
+from tests.stream.support import replay_journal
 from tests.support import START, series
 
 SITE = 'site.id = "test"\ninstruments.PZ1 = { kind = "piezometer", every = "1h", limits = { high_action = 10 } }\n'

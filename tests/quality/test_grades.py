@@ -4,7 +4,7 @@ import pytest
 from damstream.engine import Engine
 from damstream.events import GraderActivated
 from damstream.ingest.history import History
-from damstream.quality.appraisal import appraisal_table, appraise
+from damstream.quality.appraisal import appraisal_table
 from damstream.quality.explain import explain
 from damstream.quality.grader import Grader
 from damstream.quality.neighbours import find_neighbours
@@ -99,7 +99,7 @@ def test_an_appraisal_gives_several_windows_and_counts_silence_at_a_periods_star
     values[24 * 10 : 24 * 70] = np.nan
     with replay(SITE, InMemory(series(values)[np.isfinite(values)])) as done:
         table = appraisal_table(SITE, done.record, windows=[30 * DAY])
-        period = appraise(SITE, done.record, START + 60 * DAY, START + 80 * DAY)
+        period = appraisal_table(SITE, done.record, START + 60 * DAY, START + 80 * DAY)
     assert table[["instrument", "window", "slots", "grade"]].values.tolist() == [
         ["X", "30 days", 720, "A"],
         ["X", "whole record", 2400, "C"],
@@ -107,7 +107,7 @@ def test_an_appraisal_gives_several_windows_and_counts_silence_at_a_periods_star
         ["Never", "whole record", 0, ""],
     ]
     assert "60% of the scheduled readings are missing" in table.reason[1]
-    assert (period.slots[0], period.f2[0]) == (480, 0.5)
+    assert (period["slots"][0], period["f2"][0]) == (480, 0.5)
 
 
 def test_neighbours_move_together_and_do_not_merely_share_a_trend():

@@ -16,7 +16,7 @@ from damstream.events import Acknowledge
 from damstream.learning import learn
 from damstream.ops.backup import back_up
 from damstream.storage import open_store
-from damstream.storage.journal import DECISIONS
+from damstream.storage.journal import COMMANDS
 from damstream.storage.merge import tidy
 from damstream.storage.notes import Note
 from damstream.stream.keeper import Keeper
@@ -41,7 +41,10 @@ def contents(store):
         },
         "grades": {name: np.bincount(record.quality(name).grade).tolist() for name in site.names},
         "alarms": [[alarm.id, alarm.state, alarm.message, alarm.acknowledged_by] for alarm in record.alarms()],
-        "decisions": [[entry.kind, entry.author] for entry in store.journal.entries(site.id, DECISIONS)],
+        "decisions": [
+            [entry.kind, entry.author]
+            for entry in store.journal.entries(site.id, [*COMMANDS, "SiteVersion", "Reprocess", "Reprocessed"])
+        ],
         "notes": [note.text for note in store.notes.between(site.id)],
     }
 

@@ -17,10 +17,10 @@ from damstream.replay.run import InMemory, replay
 from damstream.report.page import write_report
 from damstream.report.periodic import write_period
 from damstream.report.periods import last_whole
+from damstream.report.review import Review
 from damstream.report.scheduled import due, write_due
 from damstream.report.sheets import Sheet
 from damstream.report.spreadsheet import csv_text
-from damstream.report.survey import Survey
 from damstream.report.tally import Tally
 from damstream.storage.journal import SiteVersion
 from damstream.storage.notes import Note
@@ -135,7 +135,7 @@ def test_accuracy_leaves_out_flagged_and_fitted_readings():
     for piece in (readings[:5], readings[5:]):
         tally.add(piece)
     assert tally.accuracy() == pytest.approx((7, 13**0.5, 3, 3 / 7, 0.5))
-    assert Survey(readings[2:], 0, 2 * YEAR).changes() == pytest.approx((6, 6))
+    assert Review.of(readings[2:], 0, 2 * YEAR).changes == pytest.approx((6, 6))
 
 
 @pytest.mark.parametrize(

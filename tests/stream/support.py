@@ -15,6 +15,7 @@ from damstream.storage import open_store
 from damstream.storage.chunks import chunks_of
 from damstream.storage.schema import chunks
 from damstream.stream.context import Context
+from damstream.stream.recovery import Player
 from damstream.stream.services import running
 from damstream.stream.sites import SiteFiles
 from damstream.times import DAY, iso
@@ -133,3 +134,11 @@ if __name__ == "__main__":
     context = Context(open_store(url), SiteFiles([*map(Path, paths)]), **options)
     with running(context, services.split(",")):
         context.stop.wait()
+
+
+def replay_journal(store, site_id):
+    """All that the journal gives when it is played from its start, under stored numbers."""
+    position, clock = store.journal.head(site_id)
+    player = Player.at(store, site_id, 1)
+    yield from player.play(1, position)
+    yield from player.tick(clock)

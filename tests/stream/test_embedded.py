@@ -18,9 +18,17 @@ from damstream.stream.clock import SteadyClock
 from damstream.stream.feed import Feed
 from damstream.stream.processor import Processor
 from damstream.stream.publish import resubmit
-from damstream.stream.recovery import replay_journal
 from damstream.times import DAY, HOUR, MINUTE, YEAR
-from tests.stream.support import SMALL_SITE, Clock, assert_same_record, context_for, journalled, loaded_dam, message
+from tests.stream.support import (
+    SMALL_SITE,
+    Clock,
+    assert_same_record,
+    context_for,
+    journalled,
+    loaded_dam,
+    message,
+    replay_journal,
+)
 from tests.support import START, merged, series
 
 

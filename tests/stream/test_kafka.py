@@ -17,14 +17,13 @@ from damstream.site import parse_site
 from damstream.storage.schema import leases
 from damstream.stream import kafka_feed
 from damstream.stream.publish import open_publisher
-from damstream.stream.recovery import replay_journal
 from damstream.stream.services import running
 from damstream.stream.settings import KafkaSettings
 from damstream.stream.topic import ensure_topic
 from damstream.times import HOUR, SECOND, wall_clock
 from tests.servers.base import wait_until
 from tests.servers.kafka import PASSWORD, USER
-from tests.stream.support import SMALL_SITE, Clock, context_for, journalled, message, worker
+from tests.stream.support import SMALL_SITE, Clock, context_for, journalled, message, replay_journal, worker
 from tests.support import START, series
 
 pytestmark = pytest.mark.server

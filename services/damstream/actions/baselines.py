@@ -1,23 +1,15 @@
 """An engineer's decisions on a running dam's models. The commands and the console both come here."""
 
-from typing import NamedTuple
-
-from damstream.alarms.wording import amount
+from damstream.actions.decisions import Outcome, submit
 from damstream.errors import DamstreamError
-from damstream.events import AcceptLevel, Event, ModelActivated
+from damstream.events import AcceptLevel, ModelActivated
 from damstream.forecast.decisions import approved, with_level_accepted
 from damstream.forecast.model import Decision, Hybrid, Model, Period
 from damstream.site import Site
 from damstream.storage import Store
 from damstream.storage.journal import Entry
 from damstream.times import local
-
-_WAIT_SECONDS = 5
-
-
-class Outcome(NamedTuple):
-    message: str
-    applied: bool  # if not, it is saved, and takes effect when the dam is next processed
+from damstream.wording import amount
 
 
 def versions(store: Store, site: Site, name: str) -> list[Entry]:
@@ -38,7 +30,7 @@ def accept_level(store: Store, site: Site, name: str, since: int, now: int, by: 
     shift = amount(model.body.record["level"][0] - former.body.record["level"][0], site.instruments[name].unit, 3)
     done = f"The level of {name} since {local(since, site.zone)} is now normal: its expected value moves by {shift}."
     accepted = AcceptLevel(instrument=name, since=since, by=by, comment=comment)
-    return _submit(store, site, by, done, ModelActivated(instrument=name, model=model.to_bytes()), accepted)
+    return submit(store, site, by, done, ModelActivated(instrument=name, model=model.to_bytes()), accepted)
 
 
 def approve(
@@ -52,7 +44,7 @@ def approve(
     if about.trend_per_year is not None:
         done += f", with a trend of {amount(about.trend_per_year, site.instruments[name].unit, 3)} a year"
     done += ". The model stays provisional until it has two years of data." if about.provisional else "."
-    return _submit(store, site, by, done, ModelActivated(instrument=name, model=model.to_bytes()))
+    return submit(store, site, by, done, ModelActivated(instrument=name, model=model.to_bytes()))
 
 
 def roll_back(store: Store, site: Site, name: str, version: int | None, by: str) -> Outcome:
@@ -64,18 +56,8 @@ def roll_back(store: Store, site: Site, name: str, version: int | None, by: str)
         raise DamstreamError(f"the model of {name} is at version {len(entries)}: {earlier}")
     event = entries[version - 1].content
     Model.from_bytes(event.model)  # never put a damaged one in force
-    return _submit(store, site, by, f"Version {version} of the model of {name} is back in force.", event)
+    return submit(store, site, by, f"Version {version} of the model of {name} is back in force.", event)
 
 
 def _current(store: Store, site: Site, name: str) -> Model:
     return Model.from_bytes(versions(store, site, name)[-1].content.model)
-
-
-def _submit(store: Store, site: Site, by: str, done: str, *events: Event) -> Outcome:
-    if not by.strip():
-        raise DamstreamError("give your name: it goes into the audit trail")
-    for event in events[:-1]:
-        store.submit(site.id, event, by=by)
-    if store.submit(site.id, events[-1], by=by, wait_seconds=_WAIT_SECONDS):
-        return Outcome(done, True)
-    return Outcome("Saved, but not yet in effect: this dam is not being processed, or processing is behind.", False)

@@ -4,8 +4,8 @@ from math import isfinite
 
 import numpy as np
 
-from damstream.alarms.limits import passed_level
-from damstream.alarms.wording import amount
+from damstream.alarms.limits import limits_passed
+from damstream.alarms.records import Level
 from damstream.errors import DamstreamError
 from damstream.events import Finding
 from damstream.readings import Readings
@@ -14,6 +14,7 @@ from damstream.storage import Store
 from damstream.storage.notes import Note
 from damstream.stream.publish import Publisher
 from damstream.times import local, wall_clock
+from damstream.wording import amount
 
 
 def enter_reading(
@@ -49,7 +50,9 @@ def enter_check(store: Store, site: Site, instrument: str, value: float, time: i
     )
     store.notes.add(site.id, note)
     # It may be the only sign that the automatic reading is wrong, so limits apply until the next check reading.
-    level = passed_level(site.instruments[instrument].limits, value, float(near.level[-1]) if len(near) else np.nan)
+    reservoir = near.level[-1:] if len(near) else np.array([np.nan])
+    passed = limits_passed(site.instruments[instrument].limits, reservoir, np.array([value]))[0]
+    level: Level | None = "action" if "action" in passed else "warning" if passed else None
     verdict = f"is past the {level} limit" if level else "is inside the limits"
     message = f"a check reading of {amount(value, unit)} by {by} {verdict}"
     store.submit(site.id, Finding(subject=instrument, rule="limit", aspect="check", level=level, message=message))

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from damstream.alarms.records import RANK, Alarm, Change
+from damstream.alarms.records import MOVEMENT, RANK, Alarm, Change
 from damstream.events import Acknowledge, Shelve
 from damstream.site import Site
 from damstream.stage import Saved
@@ -61,9 +61,10 @@ class Book:
         )
         yield self._keep(replace(alarm, shelved_until=self._shelved_until(alarm)))
 
-    def wake(self, alarm: Alarm, now: int) -> Alarm:
-        """An alarm from history is still open now that live readings come."""
-        return self._keep(replace(alarm, state="raised", time=now, quiet=False, late=alarm.reading_time is not None))
+    def wake(self, instrument: str, key: Key, now: int) -> Iterator[Alarm]:
+        """Live readings have come: an alarm that history left open pages now, if it is still open."""
+        if (alarm := self._open.get(instrument, {}).get(key)) and alarm.quiet:
+            yield self._keep(replace(alarm, state="raised", time=now, quiet=False, late=alarm.reading_time is not None))
 
     def acknowledge(self, command: Acknowledge, now: int) -> list[Alarm]:
         """One page stands for all the warnings of one cause. Each action alarm needs an answer of its own."""
@@ -145,7 +146,7 @@ class Book:
             return f"{change.rule} of {change.instrument}"
         if change.rule == "silence":
             family = f"silence of logger {instrument.logger}" if instrument.logger else "silence"
-        elif change.rule in ("deviation", "drift"):
+        elif change.rule in MOVEMENT:
             family = f"movement at {instrument.group or change.instrument}"
         else:
             family = f"{change.rule} of {change.instrument}"

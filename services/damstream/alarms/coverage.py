@@ -9,8 +9,7 @@ def unwatched(site: Site, with_models: Collection[str]) -> dict[str, str]:
     """Each such instrument, with the reason. Weather and other channels that only serve a model are left out."""
     found = {}
     for name, instrument in site.instruments.items():
-        limits = instrument.limits
-        if any(limit is not None for limit in (*limits.on_value, *limits.on_rate)) or name in with_models:
+        if instrument.limits.exist or name in with_models:
             continue
         if name in site.loads.gauges:
             found[name] = "no limits: only a record level would alarm, and only after two years of history"

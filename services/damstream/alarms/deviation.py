@@ -8,11 +8,12 @@ from damstream.alarms import suspicion
 from damstream.alarms.records import Change
 from damstream.alarms.residuals import ResidualRule, Residuals
 from damstream.alarms.settings import Settings
-from damstream.alarms.wording import about, amount
+from damstream.alarms.wording import about
 from damstream.readings import Scored
 from damstream.site import Site
 from damstream.table import Floats
 from damstream.times import DAY, local
+from damstream.wording import amount
 
 LOADS_IN_DOUBT = "the loads are in doubt"
 

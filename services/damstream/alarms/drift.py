@@ -12,12 +12,13 @@ import numpy as np
 from damstream.alarms.records import Change
 from damstream.alarms.residuals import ResidualRule, Residuals
 from damstream.alarms.settings import Settings
-from damstream.alarms.wording import about, amount
+from damstream.alarms.wording import about
 from damstream.compiled import kernel
 from damstream.readings import Scored
 from damstream.site import Site
 from damstream.table import Bools, Floats, Ints
 from damstream.times import DAY, EARLIEST, YEAR
+from damstream.wording import amount
 
 # Thresholds, in standard deviations of the band.
 SINCE_LAST_YEAR = 1.25

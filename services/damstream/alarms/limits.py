@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from damstream.alarms.records import Change, Level
+from damstream.alarms.records import Change
 from damstream.alarms.settings import Settings
 from damstream.alarms.situation import Situation
 from damstream.alarms.thresholds import Thresholds
-from damstream.alarms.wording import about, amount
+from damstream.alarms.wording import about
 from damstream.readings import Arrival, Rows, Scored
 from damstream.site import Site
 from damstream.site.alarms import Limits
 from damstream.stage import Saved
 from damstream.table import Floats, Ints
 from damstream.times import EARLIEST
+from damstream.wording import amount
 
 
 def limits_at(limits: Limits, level: Floats) -> Floats:
@@ -33,12 +34,11 @@ def limits_at(limits: Limits, level: Floats) -> Floats:
     return table
 
 
-def passed_level(limits: Limits, value: float, level: float) -> Level | None:
-    """The higher level of the limits that one value is at or past."""
-    high_warning, high_action, low_warning, low_action = limits_at(limits, np.array([level]))[0]
-    if value >= high_action or value <= low_action:
-        return "action"
-    return "warning" if value >= high_warning or value <= low_warning else None
+def limits_passed(limits: Limits, level: Floats, value: Floats) -> list[str]:
+    """The worst limit that each value is at or past, such as `high action`, or else nothing."""
+    high_warning, high_action, low_warning, low_action = limits_at(limits, level).T
+    passed = [value >= high_action, value <= low_action, value >= high_warning, value <= low_warning]
+    return [str(name) for name in np.select(passed, ["high action", "low action", "high warning", "low warning"], "")]
 
 
 class LimitRule(Thresholds):

@@ -8,13 +8,14 @@ import numpy as np
 from damstream.alarms.records import Change
 from damstream.alarms.settings import Settings
 from damstream.alarms.thresholds import Thresholds
-from damstream.alarms.wording import about, amount
+from damstream.alarms.wording import about
 from damstream.compiled import kernel
 from damstream.readings import Arrival, Flag, Scored
 from damstream.site import Site
 from damstream.stage import Saved, Stage
 from damstream.table import Bools, Floats, Indices, Ints
 from damstream.times import EARLIEST, format_duration
+from damstream.wording import amount
 
 _WILD = int(Flag.SPIKE | Flag.RANGE)  # measured like any reading, but never measured from
 _MARKS_PER_WINDOW = 24

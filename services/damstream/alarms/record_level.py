@@ -7,13 +7,14 @@ import numpy as np
 
 from damstream.alarms.records import Change
 from damstream.alarms.settings import Settings
-from damstream.alarms.wording import about, amount
+from damstream.alarms.wording import about
 from damstream.compiled import kernel
 from damstream.readings import ERRONEOUS, Arrival, Flag, Scored
 from damstream.site import Site
 from damstream.stage import Stage
 from damstream.table import Bools, Floats, Indices, Ints
 from damstream.times import LATEST, YEAR, to_datetime
+from damstream.wording import amount
 
 MARGIN = 0.1  # in the gauge's unit
 HISTORY_NEEDED = 2 * YEAR  # before that, and in a first filling, most high levels are records

@@ -12,6 +12,9 @@ Verdict = Literal["structure", "instrument", "unclear"]
 BEHAVIOUR: tuple[Rule, ...] = ("limit", "rate", "deviation", "drift")
 """The rules that say something of how the dam behaves."""
 
+MOVEMENT: tuple[Rule, ...] = ("deviation", "drift")
+"""Those of them that judge by the model."""
+
 RANK: dict[Level | None, int] = {None: 0, "notice": 1, "warning": 2, "action": 3}
 LEVELS: tuple[Level | None, ...] = tuple(RANK)
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from damstream.alarms.records import Change, Level
 from damstream.alarms.settings import Settings
 from damstream.alarms.thresholds import Thresholds
-from damstream.alarms.wording import about, amount
+from damstream.alarms.wording import about
 from damstream.compiled import kernel
 from damstream.quality.records import GRADES, Quality
 from damstream.readings import BY_CLOCK, Arrival, Flag, ModelState, Scored
@@ -17,6 +17,7 @@ from damstream.site import Site
 from damstream.stage import Saved, Stage, carry
 from damstream.table import Bools, Codes, Floats, Indices, Ints
 from damstream.times import EARLIEST
+from damstream.wording import amount
 
 _FAILED = int(Flag.STUCK | Flag.RANGE)
 

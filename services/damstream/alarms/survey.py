@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from damstream.alarms.wording import known
 from damstream.results import Record
 from damstream.site import Site
 from damstream.times import DAY
+from damstream.wording import known
 
 
 class Shift(NamedTuple):

@@ -10,9 +10,9 @@ from damstream.alarms.book import Book
 from damstream.alarms.deviation import LOADS_IN_DOUBT
 from damstream.alarms.records import BEHAVIOUR, Change, Verdict
 from damstream.alarms.situation import Seen, Situation
-from damstream.alarms.wording import amount, known
 from damstream.readings import Flag, flag_names
 from damstream.site import Site
+from damstream.wording import amount, known
 
 # Recent movement, in standard deviations.
 MOVED = 3.0  # of one neighbour, to bear an alarm out

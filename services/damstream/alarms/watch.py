@@ -1,6 +1,7 @@
 """The alarm step of the engine: runs the rules, and enters what they find in the book, in order of time."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,7 +12,7 @@ from damstream.alarms.drift import DriftRule
 from damstream.alarms.limits import LimitRule
 from damstream.alarms.rates import RateRule
 from damstream.alarms.record_level import RecordLevelRule
-from damstream.alarms.records import Alarm, Change
+from damstream.alarms.records import MOVEMENT, Alarm, Change, Rule
 from damstream.alarms.residuals import Residuals
 from damstream.alarms.settings import settings_of
 from damstream.alarms.silence import SilenceRule
@@ -25,6 +26,16 @@ from damstream.site import Site
 from damstream.stage import Saved, Stage, stages_of
 from damstream.table import Ints
 from damstream.times import EARLIEST, local
+
+
+class _Waking(NamedTuple):
+    """The live reading at which an alarm that history left open starts to page."""
+
+    clock: int
+    seq: int
+    instrument: str
+    rule: Rule
+    aspect: str
 
 
 class Watch(Stage):
@@ -86,18 +97,17 @@ class Watch(Stage):
             *self._silence.step(arrived, since, now),
             *others,
         ]
-        queue = [(change, False) for change in changes] + [(each, True) for each in self._wakings(scored, history)]
-        queue.sort(key=lambda item: (item[0].clock, item[0].seq, item[1], item[0].instrument, item[0].rule))
-
         alarms: list[Alarm] = []
         self._situation.begin(scored, movement)
-        for change, waking in queue:
-            alarms += self._expire(change.clock)
-            if not waking:
-                self._situation.advance(change)
-                alarms += self._enter(change, history=history)
-            elif (held := self.book.held(change)) and held.quiet:
-                alarms.append(self.book.wake(held, change.clock))
+        queue: list[Change | _Waking] = [*changes, *self._wakings(scored, history)]
+        queue.sort(key=lambda each: (each.clock, each.seq, isinstance(each, _Waking), each.instrument, each.rule))
+        for each in queue:
+            alarms += self._expire(each.clock)
+            if isinstance(each, _Waking):
+                alarms += self.book.wake(each.instrument, (each.rule, each.aspect), each.clock)
+            else:
+                self._situation.advance(each)
+                alarms += self._enter(each, history=history)
         alarms += self._expire(now)
         self._situation.advance()
         return alarms
@@ -144,15 +154,14 @@ class Watch(Stage):
         if command.instrument in self._site.index:
             self._deviation.forget(self._site.index[command.instrument])
             self._drift.forget(self._site.index[command.instrument])
-        ended = [alarm for alarm in self.book.open_on(command.instrument) if alarm.rule in ("deviation", "drift")]
-        return [_about(alarm, now, BY_CLOCK, f"its new level was accepted by {command.by}") for alarm in ended]
+        ended = [alarm for alarm in self.book.open_on(command.instrument) if alarm.rule in MOVEMENT]
+        return [_clearing(alarm, now, BY_CLOCK, f"its new level was accepted by {command.by}") for alarm in ended]
 
     def _closing_removed(self, now: int) -> list[Change]:
         removed, self._removed = self._removed, []
-        return [_about(alarm, now, -1, "it was taken out of the site file") for alarm in removed]
+        return [_clearing(alarm, now, -1, "it was taken out of the site file") for alarm in removed]
 
-    def _wakings(self, scored: Scored, history: bool) -> Iterator[Change]:
-        """For each alarm that history left open, the live reading at which it starts to page."""
+    def _wakings(self, scored: Scored, history: bool) -> Iterator[_Waking]:
         if history or not (quiet := [alarm for alarm in self.book.all_open() if alarm.quiet]):
             return
         live = np.flatnonzero((scored.arrival == Arrival.NEW) & ~np.isnan(scored.value))
@@ -162,7 +171,7 @@ class Watch(Stage):
             own = self._site.index.get(alarm.instrument)
             row = int(live[0]) if own is None or alarm.rule == "silence" else first_of.get(own)
             if row is not None:
-                yield _about(alarm, int(scored.clock[row]), int(scored.seq[row]), "")
+                yield _Waking(int(scored.clock[row]), int(scored.seq[row]), alarm.instrument, alarm.rule, alarm.aspect)
 
     def _enter(self, change: Change, *, history: bool = False) -> Iterator[Alarm]:
         if change.grade:
@@ -225,6 +234,6 @@ class Watch(Stage):
                 yield from self._check_coverage(command.instrument, command.until)
 
 
-def _about(alarm: Alarm, clock: int, seq: int, message: str) -> Change:
+def _clearing(alarm: Alarm, clock: int, seq: int, message: str) -> Change:
     name, rule, aspect = alarm.instrument, alarm.rule, alarm.aspect
     return Change(clock=clock, seq=seq, instrument=name, rule=rule, aspect=aspect, level=None, message=message)

@@ -2,19 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from damstream.alarms.records import Change
 from damstream.readings import Rows
 from damstream.site import Site
-
-
-def amount(value: float, unit: str, digits: int = 6) -> str:
-    return f"{np.format_float_positional(value, digits, fractional=False, trim='-')} {unit}".rstrip()
-
-
-def known(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
+from damstream.wording import known
 
 
 def about(site: Site, rows: Rows, row: int, **finding: Any) -> Change:

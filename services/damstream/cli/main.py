@@ -9,9 +9,9 @@ from damstream.errors import DamstreamError
 
 _MODULES = {
     "Start here": ["demo", "files", "check", "replay"],
-    "Run": ["run", "alarms", "hand", "paging"],
-    "Analyse": ["report", "quality", "models", "forecasts", "overtopping", "carbonation"],
-    "Maintain": ["journal", "ops"],
+    "Run": ["run", "alarms", "modes", "hand", "paging"],
+    "Analyse": ["report", "appraise", "grader", "models", "forecasts", "overtopping", "carbonation"],
+    "Maintain": ["journal", "rejected", "ops"],
 }
 
 app = typer.Typer(

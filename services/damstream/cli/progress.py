@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from damstream.replay.run import Progress
+from damstream.progress import Progress
 
 
 @contextmanager
-def bars() -> Iterator["Progress"]:
+def bars() -> Iterator[Progress]:
     """One bar for each task named. Where standard error is not a terminal, nothing is drawn."""
     from rich import console, progress
 

@@ -1,16 +1,19 @@
 """Arguments and output that several commands have in common."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from damstream.errors import DamstreamError
+from damstream.times import local, parse_duration, parse_time, wall_clock
 
 if TYPE_CHECKING:
     from damstream.events import Event
+    from damstream.ingest.history import History
     from damstream.site import Site
     from damstream.storage import Store
 
@@ -22,6 +25,7 @@ DatabaseOption = Annotated[
     typer.Option(metavar="PATH|URL", help="The state database. The default is $DAMSTREAM_DATABASE, else damstream.db."),
 ]
 By = Annotated[str, typer.Option(help="Your name, for the audit trail.")]
+Until = Annotated[str, typer.Option(metavar="TIME", help="A time in the site's zone, or a span from now such as 12h.")]
 Comment = Annotated[str, typer.Option(help="Why, for the audit trail.")]
 
 
@@ -41,11 +45,32 @@ def open_dam(site_file: Path, database: str | None) -> "tuple[Site, Store]":
 
 def submit(store: "Store", site: "Site", event: "Event", done: str, by: str = "") -> None:
     """Hand a decision to the processor, and say whether it has taken effect."""
-    by = getattr(event, "by", by)
-    if not by.strip():
-        raise DamstreamError("give your name with --by: it goes into the audit trail")
-    applied = store.submit(site.id, event, by=by, wait_seconds=5)
-    note(done if applied else "Saved, but not yet in effect: `damstream run` is not processing this dam, or is behind.")
+    from damstream.actions import decisions
+
+    note(decisions.submit(store, site, getattr(event, "by", by), done, event).message)
+
+
+@contextmanager
+def read_files(files: Sequence[Path], site: "Site") -> Iterator["History"]:
+    """The files' readings. What is not used of them is told first."""
+    from damstream.ingest.history import History
+
+    with History(files, site) as history:
+        for line in history.notes:
+            note(line)
+        yield history
+
+
+def future(text: str, site: "Site") -> int:
+    """The time that an --until gives."""
+    end = wall_clock() + parse_duration(text) if "-" not in text else parse_time(text, site.zone)
+    if end <= wall_clock():
+        raise DamstreamError(f"--until {text} has already passed")
+    return end
+
+
+def when(time: int | None, site: "Site") -> str:
+    return local(time, site.zone) if time else ""
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

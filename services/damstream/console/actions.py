@@ -5,23 +5,15 @@ from typing import Annotated
 import msgspec
 
 from damstream import events
-from damstream.actions import baselines, fieldwork
+from damstream.actions import baselines, decisions, fieldwork
+from damstream.actions.decisions import Outcome
 from damstream.alarms.records import RANK, Level, Rule
 from damstream.console.visit import Visit
 from damstream.errors import DamstreamError
 from damstream.storage.notes import Note
-from damstream.times import SECOND, YEAR, local, parse_duration, parse_time
-
-WAIT_SECONDS = 5.0
+from damstream.times import SECOND, YEAR, parse_duration, parse_time
 
 Time = Annotated[str, msgspec.Meta(description="ISO 8601. Without an offset, it is in the dam's time zone.")]
-
-
-class Outcome(msgspec.Struct, frozen=True):
-    """What is not yet `applied` is saved, and takes effect when the dam is next processed."""
-
-    message: str
-    applied: bool = True
 
 
 class Action(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -30,9 +22,7 @@ class Action(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def perform(self, visit: Visit, subject: str, user: str) -> Outcome:
         """`subject` is an alarm's id or an instrument's name; `user` is whoever is logged in."""
-        if not (by := user or self.by.strip()):
-            raise DamstreamError("give your name: it goes into the audit trail")
-        return self._perform(visit, subject, by)
+        return self._perform(visit, subject, decisions.named(user or self.by.strip()))
 
     def _perform(self, visit: Visit, subject: str, by: str) -> Outcome:
         raise NotImplementedError
@@ -51,8 +41,9 @@ class Acknowledge(Action, frozen=True, kw_only=True):
             raise DamstreamError(f"this alarm has risen to {alarm.level} since you opened it: look at it again")
         if alarm.acknowledged_by:
             return Outcome(f"{alarm.acknowledged_by} has already acknowledged this.")
+        done = "Acknowledged. Repeats and escalation stop, unless it gets worse."
         event = events.Acknowledge(alarm=alarm.id, level=self.level, by=by, comment=self.comment)
-        return _submit(visit, event, "Acknowledged. Repeats and escalation stop, unless it gets worse.")
+        return decisions.submit(visit.store, visit.site, by, done, event)
 
 
 class Shelve(Action, frozen=True, kw_only=True):
@@ -66,26 +57,15 @@ class Shelve(Action, frozen=True, kw_only=True):
     def _perform(self, visit: Visit, subject: str, by: str) -> Outcome:
         if (span := parse_duration(self.span)) > YEAR:
             raise DamstreamError("an instrument is shelved here for at most a year")
-        until = visit.now + span
-        event = events.Shelve(
-            instrument=subject,
-            until=until,
-            rule=self.rule,
-            action=self.action,
-            out_of_service=self.out_of_service,
-            by=by,
-            comment=self.comment,
-        )
-        rest = "" if self.action else " Its action alarms still page."
-        return _submit(visit, event, f"Shelved until {local(until, visit.site.zone)}.{rest}")
+        scope = self.rule, self.action, self.out_of_service
+        return decisions.shelve(visit.store, visit.site, subject, visit.now + span, by, self.comment, *scope)
 
 
 class Unshelve(Action, frozen=True, kw_only=True):
     """End an instrument's shelving, and put it back in service."""
 
     def _perform(self, visit: Visit, subject: str, by: str) -> Outcome:
-        event = events.Shelve(instrument=subject, until=0, by=by, comment=self.comment)
-        return _submit(visit, event, "The shelving has ended.")
+        return decisions.unshelve(visit.store, visit.site, subject, by, self.comment)
 
 
 class HandReading(Action, frozen=True, kw_only=True):
@@ -124,7 +104,7 @@ class AcceptLevel(Action, frozen=True, kw_only=True):
         if not self.comment.strip():
             raise DamstreamError("say why the new level is normal: it goes into the audit trail")
         since = _time(visit, self.since)
-        return Outcome(*baselines.accept_level(visit.store, visit.site, subject, since, visit.now, by, self.comment))
+        return baselines.accept_level(visit.store, visit.site, subject, since, visit.now, by, self.comment)
 
 
 ON_INSTRUMENT: dict[str, type[Action]] = {
@@ -141,9 +121,3 @@ def _time(visit: Visit, text: str) -> int:
     if not -100 * YEAR < time <= visit.now + visit.site.site.clock_tolerance:
         raise DamstreamError(f"{text} is in the future, or too long ago")
     return time
-
-
-def _submit(visit: Visit, event: events.Event, done: str) -> Outcome:
-    if visit.store.submit(visit.site.id, event, wait_seconds=WAIT_SECONDS):
-        return Outcome(done)
-    return Outcome("Saved, but not yet in effect: this dam is not being processed, or processing is behind.", False)

@@ -8,6 +8,7 @@ import msgspec
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.openapi.utils import get_openapi
 
+from damstream.actions.decisions import Outcome
 from damstream.console import actions, views
 from damstream.console.access import LOGGED_IN, User
 from damstream.console.series import Grade, InPeriod, Reading
@@ -94,7 +95,7 @@ def alarm(visit: AtDam, alarm_id: str) -> Response:
     return _json(views.alarm_view(visit, alarm_id))
 
 
-@router.post("/sites/{site:path}/alarms/{alarm_id}/acknowledge", **_described(actions.Outcome, actions.Acknowledge))
+@router.post("/sites/{site:path}/alarms/{alarm_id}/acknowledge", **_described(Outcome, actions.Acknowledge))
 def acknowledge(visit: AtDam, alarm_id: str, body: Body, user: User) -> Response:
     return _json(msgspec.json.decode(body, type=actions.Acknowledge).perform(visit, alarm_id, user))
 
@@ -132,7 +133,7 @@ def _on_instrument(kind: type[actions.Action]) -> Callable[..., Response]:
 
 
 for _verb, _kind in actions.ON_INSTRUMENT.items():
-    _options = _described(actions.Outcome, _kind)
+    _options = _described(Outcome, _kind)
     router.post(f"/sites/{{site:path}}/instrument/{_verb}", name=_verb, **_options)(_on_instrument(_kind))
 
 

@@ -9,6 +9,7 @@ import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 
+from damstream.actions.decisions import Outcome
 from damstream.alarms.records import Alarm
 from damstream.alarms.survey import survey
 from damstream.console import actions, charts, views
@@ -41,7 +42,7 @@ def render(request: Request, template: str, status: int = 200, visit: Visit | No
             root=root_of(request),
             user=getattr(request.state, "user", ""),
             last_name=unquote(request.cookies.get(_NAME, "")),
-            outcome=actions.Outcome(outcome, applied == "True"),
+            outcome=Outcome(outcome, applied == "True"),
             stale_states=STALE,
             **values,
         )

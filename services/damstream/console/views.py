@@ -5,7 +5,6 @@ from typing import Any
 import msgspec
 
 from damstream.alarms.records import Alarm
-from damstream.alarms.wording import known
 from damstream.console.health import Health, health
 from damstream.console.standing import Standing, concern, standings
 from damstream.console.visit import Visit
@@ -16,6 +15,7 @@ from damstream.quality.explain import explain
 from damstream.quality.records import FACTORS
 from damstream.storage.notes import Note
 from damstream.storage.pages import PageLog
+from damstream.wording import known
 
 
 class DamSummary(msgspec.Struct, frozen=True, kw_only=True):
@@ -104,7 +104,7 @@ def overview(visit: Visit) -> Overview:
         instruments=sorted(standings(visit, visit.site.names), key=concern),
         unwatched_failure_modes=[alarm.instrument for alarm in visit.open_alarms if alarm.aspect == "coverage"],
         overtopping={name: column[-1].item() for name, column in crest.columns().items()} if len(crest) else None,
-        carbonation=(visit.store.memory.get(f"carbonation/{visit.site.id}") or {"rows": []})["rows"],
+        carbonation=visit.store.job_table("carbonation", visit.site.id).rows,
         health=health(visit),
     )
 
@@ -125,8 +125,8 @@ def model_view(visit: Visit, name: str) -> ModelView | None:
     if not (entries := list(visit.store.journal.entries(visit.site.id, ["ModelActivated"], subject=name))):
         return None
     about = describe(entries[-1].content.model)
-    outlook = visit.store.memory.get(f"outlook/{visit.site.id}") or {"rows": []}
-    ahead = [Ahead(**row) for row in outlook["rows"] if row["instrument"] == name and row["time"] > visit.now]
+    outlook = visit.store.job_table("outlook", visit.site.id)
+    ahead = [Ahead(**row) for row in outlook.rows if row["instrument"] == name and row["time"] > visit.now]
     return ModelView(version=len(entries), provisional=about.provisional, about=about, outlook=ahead)
 
 
@@ -154,8 +154,7 @@ def _trust(visit: Visit, name: str) -> Trust | None:
     quality = visit.latest.quality[visit.latest.quality.instrument == visit.site.index[name]]
     if not len(quality):
         return None
-    graders = visit.store.journal.newest(visit.site.id, ["GraderActivated"])
-    explanation = explain(quality, 0, graders[0].content.grader if graders else None)
+    explanation = explain(quality, 0, visit.store.journal.grader(visit.site.id))
     return Trust(
         time=int(quality.time[0]),
         factors={factor: known(getattr(quality, factor)[0]) for factor in FACTORS},

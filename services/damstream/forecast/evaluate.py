@@ -1,6 +1,6 @@
 """Models compared by rolling origin: each is fitted on the readings before a time, and tested on those after it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from time import process_time
@@ -17,6 +17,7 @@ from damstream.forecast.rivals import RIVALS, fit_rival
 from damstream.forecast.sample import Past, Sample, sound_readings
 from damstream.forecast.scoring import Z95
 from damstream.forecast.training import model_kind
+from damstream.progress import Progress, ignored
 from damstream.results import Record
 from damstream.site import Site
 from damstream.site.models import ModelKind
@@ -76,7 +77,7 @@ def evaluate(
     names: Sequence[str],
     origins: Sequence[int],
     models: Sequence[str] = CONTESTANTS,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress = ignored,
 ) -> list[Trial]:
     """Each origin's test runs to the next. An instrument with too few readings on either side of one is left out."""
     if unknown := [model for model in models if model not in CONTESTANTS]:
@@ -85,7 +86,7 @@ def evaluate(
     for number, (origin, end) in enumerate(periods):
         before, after = Past(site, record, origin), Past(site, record, end)
         for position, name in enumerate(names):
-            progress(number * len(names) + position, len(periods) * len(names))
+            progress("Fitting", number * len(names) + position, len(periods) * len(names))
             if (train := before.samples({name: None}).get(name)) and (test := _test_readings(after, name, origin)):
                 with threadpool_limits(1):
                     trials += [trial for model in models for trial in _trials(name, model, origin, train, test)]

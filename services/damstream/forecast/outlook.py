@@ -6,9 +6,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from damstream.alarms.limits import limits_at
+from damstream.alarms.limits import limits_passed
 from damstream.alarms.records import Level
-from damstream.alarms.wording import amount
 from damstream.events import Finding
 from damstream.forecast.filter import forecast_series
 from damstream.forecast.loads import LEVEL, VALUE
@@ -21,8 +20,8 @@ from damstream.results import Record
 from damstream.site import Site
 from damstream.site.alarms import Limits
 from damstream.site.models import Plan
-from damstream.table import Floats
 from damstream.times import DAY, YEAR, local
+from damstream.wording import amount
 
 _LOADS_REMEMBERED = 6 * YEAR
 _READINGS_REMEMBERED = 200
@@ -97,7 +96,7 @@ def _rows(name: str, model: Model, limits: Limits, latest: Sample, future: Scena
     others = model.body.expect(np.tile(future.times, len(future.loads) - 1), np.concatenate(future.loads[1:]))
     half_band = Z95 * np.sqrt(sd[known:] ** 2 + np.mean((others.value.reshape(-1, days) - expected) ** 2, axis=0))
     states = np.where(future.stale, ModelState.STALE_LOADS, assumed.state[known:])
-    passed = _limits_passed(limits, future.level, forecast)
+    passed = limits_passed(limits, future.level, forecast)
     return [
         Ahead(
             instrument=name,
@@ -116,16 +115,9 @@ def _rows(name: str, model: Model, limits: Limits, latest: Sample, future: Scena
     ]
 
 
-def _limits_passed(limits: Limits, level: Floats, value: Floats) -> list[str]:
-    """The worst limit that each value is at or past."""
-    high_warning, high_action, low_warning, low_action = limits_at(limits, level).T
-    passed = [value >= high_action, value <= low_action, value >= high_warning, value <= low_warning]
-    return [str(name) for name in np.select(passed, list(_RAISES), "")]
-
-
 def _warning(site: Site, limits: Limits, latest: Sample, rows: list[Ahead]) -> tuple[Level | None, str]:
     """Nothing is said of a limit that is passed already: its own alarm does that."""
-    already = "".join(_limits_passed(limits, latest.loads[-1:, LEVEL, VALUE, 0], latest.value[-1:]))
+    already = "".join(limits_passed(limits, latest.loads[-1:, LEVEL, VALUE, 0], latest.value[-1:]))
     for limit, level in _RAISES.items():
         row = next((row for row in rows if row.limit_passed == limit), None)
         if row and already not in (limit, limit.replace("warning", "action")):

@@ -17,7 +17,7 @@ from damstream.forecast.loads import (
 )
 from damstream.readings import BY_CLOCK, Rows
 from damstream.site import Site
-from damstream.stage import Saved
+from damstream.stage import Saved, carry_rows
 from damstream.table import Bits, Bools, Floats, Indices, Ints
 from damstream.times import EARLIEST, LATEST, MINUTE
 
@@ -88,11 +88,7 @@ class LoadTracker:
         heard = dict(zip(saved["gauges"]["instrument"], saved["gauges"]["heard"], strict=True))
         for gauge, instrument in enumerate(self.gauges.instrument):
             self.heard[gauge] = heard.get(former[instrument], self.heard[gauge])
-        held = Rows(**saved["held"])
-        present = np.full(max(former.max(), held.instrument.max(initial=0)) + 1, -1, np.int32)
-        present[former[former >= 0]] = np.flatnonzero(former >= 0)
-        held.instrument = present[held.instrument]
-        self.held = held[held.instrument >= 0]
+        self.held = carry_rows(saved["held"], former)
 
 
 def loads_at(site: Site, gauge_rows: Rows, times: Ints, history: History | None = None) -> Floats:

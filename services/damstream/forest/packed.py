@@ -146,15 +146,6 @@ def walk(nodes: Nodes, root: int, row: Floats) -> float:
     return answer
 
 
-@inline
-def mean_of(nodes: Nodes, roots: Ints, row: Floats) -> float:
-    """What `PackedForest.predict` gives for one row, to the last bit. For use inside kernels."""
-    total = 0.0
-    for root in roots:
-        total += walk(nodes, root, row)
-    return total / len(roots)
-
-
 @kernel
 def _walk_all(nodes: Nodes, roots: Ints, rows: Floats) -> Floats:
     answers = np.empty((len(roots), len(rows)))

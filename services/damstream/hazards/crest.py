@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from damstream.alarms.records import LEVELS, Change
-from damstream.alarms.wording import amount
 from damstream.compiled import kernel
 from damstream.hazards.overtopping.cases import Cases
 from damstream.hazards.overtopping.conditions import CALM_M, Conditions, Gatherer, section_under
@@ -19,6 +18,7 @@ from damstream.site.hazards import CrestSection
 from damstream.stage import Saved, Stage
 from damstream.table import Bools, Floats, Ints
 from damstream.times import LATEST
+from damstream.wording import amount
 
 if TYPE_CHECKING:
     from damstream.hazards.overtopping.model import OvertoppingModel

@@ -1,6 +1,6 @@
 """Models side by side, always both on random folds and on groups that they have not seen."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,12 +11,11 @@ from damstream.forest.importance import out_of_bag
 from damstream.hazards.experience import Scaling
 from damstream.hazards.validation import Predict, cross_predict
 from damstream.plots import figure, render
+from damstream.progress import Progress, ignored
 from damstream.table import Bools, Floats, Ints
 
 DEFAULT, PAPER, RANDOM = "default", "paper's forest", "random folds"
 SCORES = ["rows", "split", "model", "count", "r2", "rmse", "rmse_over_papers", "held_by_interval"]
-
-Progress = Callable[[str, int, int], None]
 
 
 @dataclass
@@ -24,7 +23,7 @@ class Evaluation:
     quantity: str  # what is predicted, for the axes
     unseen: str  # such as "unseen series"
     folds: int
-    progress: Progress = lambda *_: None
+    progress: Progress = ignored
     scores: list[list[Any]] = field(default_factory=list)
     importance: list[tuple[str, float, float]] = field(default_factory=list)  # input, rise in error, Pearson's r
     _plotted: dict[tuple[str, str], tuple[Floats, Floats]] = field(default_factory=dict)

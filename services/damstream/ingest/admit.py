@@ -62,9 +62,14 @@ class Admitter(Stage):
         return rows if fresh.all() else rows[fresh]
 
     def beyond_horizon(self, readings: Readings) -> Bools:
-        """The readings that are too old for the engine to tell whether it has seen them."""
-        oldest = self.state.times[readings.instrument, self.state.kept[readings.instrument] % HORIZON]
-        return readings.time < oldest
+        """The readings that may be too old, when their turn comes, for the engine to tell whether it has seen them."""
+        times, instrument, time = self.state.times, readings.instrument, readings.time
+        kept = self.state.kept[instrument]
+        beyond: Bools = time < times[instrument, kept % HORIZON]
+        if (overtaken := time < np.maximum.accumulate(time)).any():  # those before them may push them out of reach
+            added = np.bincount(instrument)[instrument]
+            beyond |= overtaken & ((added >= HORIZON) | (time < times[instrument, (kept + added) % HORIZON]))
+        return beyond
 
     def save(self) -> Saved:
         return {**super().save(), "seq": self._seq}

@@ -8,7 +8,7 @@ from damstream.ingest.recent import Recent, no_recent, remember, slot_at
 from damstream.readings import BY_CLOCK, Arrival, Rows
 from damstream.site import Site
 from damstream.site.formula import MAX_FORMULA_DEPTH
-from damstream.stage import Saved, Stage
+from damstream.stage import Saved, Stage, carry_rows, index_now
 from damstream.table import Floats, Ints
 from damstream.times import LATEST, MINUTE
 
@@ -50,14 +50,11 @@ class Converter(Stage):
         return {"instruments": self._remembered, "state": state, "held": self._held.columns()}
 
     def load(self, saved: Saved, former: Ints) -> None:
-        present = {int(then): position for position, then in enumerate(former)}
-        position = np.array([present.get(then, -1) for then in saved["instruments"].tolist()], np.int64)
+        position = index_now(saved["instruments"], former)
         kept = np.isin(position, self._remembered)
         for mine, theirs in zip(self.state, saved["state"], strict=True):
             mine[position[kept]] = theirs[kept]
-        held = Rows.of(**saved["held"])
-        held.instrument = np.array([present.get(then, -1) for then in held.instrument.tolist()], np.int32)
-        self._held = held[held.instrument >= 0]
+        self._held = carry_rows(saved["held"], former)
 
 
 @kernel

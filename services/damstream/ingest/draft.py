@@ -15,8 +15,8 @@ from damstream.ingest import words
 from damstream.ingest.kinds import guess_kind, guess_loads
 from damstream.ingest.notes import Notes
 from damstream.ingest.overlap import Extent, clashing_sources, extents
+from damstream.ingest.panel import Options
 from damstream.ingest.reader import read_file
-from damstream.ingest.section import Options
 from damstream.site import parse_site
 from damstream.site.sources import FileFormat
 from damstream.table import Ints

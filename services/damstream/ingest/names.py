@@ -12,8 +12,8 @@ from damstream.errors import DamstreamError
 from damstream.ingest import words
 from damstream.ingest.channels import Channel
 from damstream.ingest.notes import Notes, quoted
+from damstream.ingest.panel import Options
 from damstream.ingest.reader import read_file
-from damstream.ingest.section import Options
 from damstream.readings import Readings
 from damstream.site import Site
 from damstream.table import Ints

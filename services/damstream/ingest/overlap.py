@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from damstream.ingest.channels import Channel
-from damstream.ingest.section import Batch
+from damstream.ingest.panel import Batch
 from damstream.table import Floats, Ints
 
 _KEPT = 1000

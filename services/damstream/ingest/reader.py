@@ -12,7 +12,8 @@ from damstream.ingest.grid import BLOCK_CELLS, Grid, Row, Sheet
 from damstream.ingest.layout import find_layout
 from damstream.ingest.notes import Notes, quoted
 from damstream.ingest.overlap import Extent, clashing_sources, extents
-from damstream.ingest.section import Batch, Options, Section
+from damstream.ingest.panel import Batch, Options
+from damstream.ingest.section import Section
 from damstream.ingest.stamps import is_date
 
 MAX_HEADERS = 500

@@ -18,7 +18,7 @@ LONGEST_WAIT = MINUTE
 RESTATE_EVERY = MINUTE
 
 
-class Ledger:
+class Attempts:
     """Where attempts are noted. This one keeps nothing."""
 
     def begin(self, page: Page, now: int) -> bool:
@@ -45,8 +45,8 @@ class _Waiting:
 class Courier:
     """Each has its own thread while it has work, so a mail server that hangs holds up no other route."""
 
-    def __init__(self, channel: Channel, ledger: Ledger, clock: Callable[[], int]) -> None:
-        self.channel, self._ledger, self._clock = channel, ledger, clock
+    def __init__(self, channel: Channel, attempts: Attempts, clock: Callable[[], int]) -> None:
+        self.channel, self._attempts, self._clock = channel, attempts, clock
         self._queue: deque[_Waiting] = deque()
         self._restated = 0
         self._thread: threading.Thread | None = None
@@ -99,11 +99,11 @@ class Courier:
         page = waiting.page
         if not self.channel.ready(page, now):
             return True
-        if not self._ledger.begin(page, now):
+        if not self._attempts.begin(page, now):
             self._queue.remove(waiting)
             return True
         error = failure(lambda: self.channel.send(page, now))
-        self._ledger.end(page, error)
+        self._attempts.end(page, error)
         about = {"site": page.site, "route": page.route, "page": page.id}
         if error:
             waiting.tried, waiting.wait = now, min(2 * waiting.wait or SECOND, LONGEST_WAIT)

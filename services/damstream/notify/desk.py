@@ -9,7 +9,7 @@ from functools import partial
 from damstream.alarms.records import Alarm
 from damstream.console.settings import Settings
 from damstream.notify.channels import Shadow
-from damstream.notify.courier import Courier, Ledger
+from damstream.notify.courier import Attempts, Courier
 from damstream.notify.plan import Planner
 from damstream.notify.records import Page
 from damstream.notify.routing import SHADOW_ROUTES, channel_of, routes_of
@@ -29,10 +29,10 @@ def console_url() -> str:
 class Post:
     """A dam's couriers, one for each route."""
 
-    def __init__(self, site: Site, ledger: Ledger, clock: Callable[[], int], *, shadow: bool) -> None:
+    def __init__(self, site: Site, attempts: Attempts, clock: Callable[[], int], *, shadow: bool) -> None:
         self.routes = SHADOW_ROUTES if shadow else routes_of(site)
         self.couriers = {
-            name: Courier(Shadow() if shadow else channel_of(route, os.environ), ledger, clock)
+            name: Courier(Shadow() if shadow else channel_of(route, os.environ), attempts, clock)
             for name, route in self.routes.items()
         }
 
@@ -50,7 +50,7 @@ class Post:
             courier.close()
 
 
-class DurableLedger(Ledger):
+class DurableAttempts(Attempts):
     """Delivery goes on while the state database is down, and the outcomes are written once it is back."""
 
     def __init__(self, pages: PageLog) -> None:
@@ -80,15 +80,15 @@ class Desk:
     def __init__(self, store: Store, site: Site, clock: Callable[[], int], *, shadow: bool) -> None:
         self.site, self._store, self._clock = site, store, clock
         self._pages = PageLog(store.database, site.id, shadow=shadow)
-        self._ledger = DurableLedger(self._pages)
-        self.post = Post(site, self._ledger, clock, shadow=shadow)
+        self._attempts = DurableAttempts(self._pages)
+        self.post = Post(site, self._attempts, clock, shadow=shadow)
         self._handed = 0  # the number of the last page given to the couriers
         self._in_doubt = False
         self._load()
 
     def step(self, own: Sequence[Alarm] = (), incidents: Sequence[Incident] | None = None) -> None:
         """Page what is new in the outbox, the notifier's `own` alarms, and what has fallen due."""
-        self._ledger.catch_up()
+        self._attempts.catch_up()
         if self._in_doubt:
             self._load()
         self._in_doubt = True  # until what the planner remembers is known to be what the database holds
@@ -111,7 +111,7 @@ class Desk:
 
     def close(self) -> None:
         self.post.close()
-        self._ledger.catch_up()
+        self._attempts.catch_up()
 
     def _load(self) -> None:
         self._progress = self._pages.progress()

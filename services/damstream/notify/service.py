@@ -3,13 +3,12 @@
 import logging
 import os
 import threading
-import time
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 
 from damstream.errors import DamstreamError
 from damstream.notify.channels import Undelivered, request
-from damstream.notify.courier import Ledger
+from damstream.notify.courier import Attempts
 from damstream.notify.desk import Desk, Post, console_url
 from damstream.notify.plan import Planner
 from damstream.notify.routing import check_routes, routes_of
@@ -18,7 +17,7 @@ from damstream.site import Site
 from damstream.storage.database import DatabaseUnavailable
 from damstream.storage.pages import unpaged
 from damstream.stream.context import Context
-from damstream.times import DAY, MINUTE, SECOND
+from damstream.times import DAY, MINUTE, SECOND, steady_clock
 
 log = logging.getLogger(__name__)
 
@@ -63,12 +62,8 @@ def _repeat(context: Context, turn: Callable[[], None]) -> None:
             context.stop.wait(1)
 
 
-def _steady_clock() -> int:
-    return time.monotonic_ns() // 1000
-
-
 class Notifier:
-    def __init__(self, context: Context, steady: Callable[[], int] = _steady_clock) -> None:
+    def __init__(self, context: Context, steady: Callable[[], int] = steady_clock) -> None:
         self._context, self._steady = context, steady
         self.desks: dict[str, Desk] = {}
         self._watch = ProcessorWatch()
@@ -107,7 +102,7 @@ class Notifier:
         unwatched = _audiences(context.sites().values()) if down else {}
         for audience in unwatched.keys() - self.alerts.keys():
             site = unwatched[audience][0]
-            post = Post(site, Ledger(), context.clock, shadow=context.shadow)
+            post = Post(site, Attempts(), context.clock, shadow=context.shadow)
             self.alerts[audience] = Planner(site, post.routes, console_url()), post
         for audience, (planner, post) in self.alerts.items():
             dams = [site.id for site in unwatched.get(audience, ())]

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from damstream.alarms.records import Alarm
 from damstream.notify.plan import Planner
-from damstream.notify.wording import ITSELF, some_of
+from damstream.notify.wording import ITSELF
 from damstream.ops.logs import redact
 from damstream.site import Site
 from damstream.storage.store import Heartbeat
+from damstream.wording import some_of
 
 PROCESSOR, DATABASE = "processor", "state database"
 

@@ -1,16 +1,14 @@
 """What a page says. The first lines hold what to do, because a phone may show no more."""
 
-from collections.abc import Sequence
 from urllib.parse import quote
 
 from damstream.alarms.records import Alarm
-from damstream.alarms.wording import amount
 from damstream.notify.records import Kind
 from damstream.site import Site
 from damstream.times import local
+from damstream.wording import amount, some_of
 
 ITSELF = "(damstream)"  # in place of an instrument, in alarms about the monitoring itself
-LISTED = 10
 
 _PREFIXES: dict[Kind, str] = {"reminder": "Reminder: ", "escalated": "Not acknowledged: "}
 _SINGLES: dict[Kind, tuple[str, str]] = {
@@ -29,10 +27,6 @@ def title(site: Site, kind: Kind, alarms: list[Alarm]) -> str:
     level, what = _SINGLES.get(kind) or _headline(kind, alarms)
     # A title becomes a mail header, so it is one line.
     return " ".join(f"{_PREFIXES.get(kind, '')}{level} at {site.site.name or site.id}: {what}".split())
-
-
-def some_of(names: Sequence[str]) -> str:
-    return ", ".join(names[:LISTED]) + (f" and {len(names) - LISTED} more" if len(names) > LISTED else "")
 
 
 def body(site: Site, kind: Kind, alarms: list[Alarm], link: str, page_id: str, *, over: bool = False) -> str:

@@ -57,15 +57,6 @@ class Appraisal:
         return quality
 
 
-def appraise(
-    site: Site, record: Record, start: int = EARLIEST, end: int = LATEST, grader: bytes | None = None
-) -> Quality:
-    appraisal = Appraisal(site, start, end)
-    for index, name in enumerate(site.names):
-        appraisal.enter(index, record.readings(name, EARLIEST, end))
-    return appraisal.finish(grader)
-
-
 def appraisal_table(
     site: Site,
     record: Record,

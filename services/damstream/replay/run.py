@@ -10,6 +10,7 @@ import numpy as np
 from damstream.engine import Engine
 from damstream.events import Activation
 from damstream.learning import learn, models_of
+from damstream.progress import Progress, ignored
 from damstream.readings import Readings
 from damstream.replay.spool import Spool
 from damstream.site import Site
@@ -25,10 +26,6 @@ class Source(Protocol):
     def total(self) -> int: ...
 
     def chunks(self) -> Iterator[Readings]: ...
-
-
-class Progress(Protocol):
-    def __call__(self, task: str, done: int, total: int) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ def replay(
     kind: str | None = None,
     activations: Iterable[Activation] = (),
     learning: bool = True,
-    progress: Progress = lambda task, done, total: None,
+    progress: Progress = ignored,
 ) -> Iterator[Replay]:
     """Fit on the readings before `train_until` and freeze; with no date, train every TRAINING_STEP of data time.
 

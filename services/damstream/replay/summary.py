@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from damstream.quality.records import GRADES
 from damstream.replay.run import Replay
 from damstream.times import local
+from damstream.wording import some_of
 
 
 def final_grades(done: Replay) -> dict[str, str]:
@@ -23,7 +24,7 @@ def summary(done: Replay) -> Iterator[str]:
         yield "Models: none, since the site file names no level gauge under [loads]"
     else:
         without = [name for name in site.modelled if name not in done.models]
-        lacking = f"; too little history for {', '.join(without[:5])}{' and more' if without[5:] else ''}"
+        lacking = f"; too little history for {some_of(without, 5)}"
         yield f"Models: {len(done.models)}{lacking if without else ''}"
     raised = Counter({alarm.id: alarm.level for alarm in record.alarms() if alarm.state == "raised"}.values())
     yield f"Alarms raised: {raised['action']} action, {raised['warning']} warning, {raised['notice']} notice"

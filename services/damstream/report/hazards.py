@@ -54,11 +54,11 @@ def _overtopping(rows: Overtopping) -> Sheet:
 
 
 def _carbonation(store: Store, site: Site) -> Sheet:
-    latest = store.memory.get(f"carbonation/{site.id}") or {"rows": []}
+    latest = store.job_table("carbonation", site.id)
     return Sheet(
         "Carbonation",
         [*_CONCRETE.values(), "Assessed"],
-        [[*(row[key] for key in _CONCRETE), latest["time"]] for row in latest["rows"]],
+        [[*(row[key] for key in _CONCRETE), latest.time] for row in latest.rows],
         "The latest assessment. Years left are until carbonation reaches the reinforcement.",
         {"Assessed": "date"},
         "The concrete has not been assessed yet.",

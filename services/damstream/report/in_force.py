@@ -94,7 +94,7 @@ def limits_sheet(versions: Sequence[tuple[int, Site]]) -> Sheet:
     def rows(site: Site) -> Iterator[tuple[object, ...]]:
         for name, instrument in site.instruments.items():
             limits = instrument.limits
-            if name in limited or any(limit is not None for limit in (*limits.on_value, *limits.on_rate)):
+            if name in limited or limits.exist:
                 limited.add(name)
                 values = (_curve(limit) if isinstance(limit, tuple) else limit for limit in limits.on_value)
                 yield name, instrument.unit, *values, *limits.on_rate, format_duration(limits.per) * any(limits.on_rate)

@@ -15,9 +15,10 @@ from damstream.quality.records import Quality
 from damstream.readings import Scored
 from damstream.report.episodes import Episode, alarm_sheet, episodes
 from damstream.report.figures import Figures
-from damstream.report.findings import ACCURACY, APPRAISAL, DOUBTED, Case, Finding, last_grade
 from damstream.report.markup import templates
+from damstream.report.review import Review
 from damstream.report.sheets import Sheet
+from damstream.report.tables import ACCURACY, APPRAISAL, DOUBTED, Case, InstrumentTable, last_grade
 from damstream.report.tally import Tally
 from damstream.results import Record
 from damstream.site import Site
@@ -35,6 +36,7 @@ class PiecedRecord(Record, Protocol):
 class Panel:
     name: str
     tally: Tally
+    review: Review
     quality: Quality  # its last row
     charts: list[Markup]
 
@@ -72,14 +74,14 @@ class Report:
 def examine(
     site: Site,
     record: Record,
-    pieces: Callable[[str], Iterable[Scored]],
     start: int,
     end: int,
-    findings: Sequence[Finding],
+    tables: Sequence[InstrumentTable],
     models: Mapping[str, bytes],
     grader: bytes | None = None,
+    pieces: Callable[[str], Iterable[Scored]] | None = None,
 ) -> Report:
-    """`pieces` gives an instrument's readings from its first ever to `end`. Only one piece is in memory at a time."""
+    """With `pieces` of each instrument's readings, only one is in memory at a time, and there are no reviews."""
     changes = record.alarms(end=end)
     alarms: dict[str, list[Alarm]] = defaultdict(list)
     for change in changes:
@@ -88,25 +90,28 @@ def examine(
     alarmed = {each.worst.instrument for each in found if each.worst.level != "notice"}
 
     appraisal, panels = Appraisal(site, start, end), []
+    unreviewed = Review.of(Scored.of(), start, end)
     for position, name in enumerate(site.names):
         tally, drawn, quality = Tally(), [], record.quality(name, start, end + 1)
-        for piece in pieces(name):
+        review = unreviewed
+        for piece in pieces(name) if pieces else [record.readings(name, end=end)]:
+            review = review if pieces else Review.of(piece, start, end)
             appraisal.enter(position, piece)
             drawn.append(tally.add(piece[piece.time.searchsorted(start) :]))
         share = _COLUMNS // (len(alarmed) if name in alarmed else len(site.names))
         figures = Figures(site, name, Scored.concat(drawn), start, end, min(_FINEST, max(_COARSEST, share)))
         charts = [figures.against_expected(quality, alarms[name])] if len(figures.readings) else []
         charts += [figures.departure()] if figures.has_model else []
-        panels.append(Panel(name, tally, quality[np.arange(len(quality))[-1:]], charts))
+        panels.append(Panel(name, tally, review, quality[np.arange(len(quality))[-1:]], charts))
 
     appraised, rows = appraisal.finish(grader), defaultdict(list)
     for position, (panel, instrument) in enumerate(zip(panels, site.instruments.values(), strict=True)):
         name, own = panel.name, appraised[position : position + 1]
-        case = Case(name, instrument, record, start, end, panel.tally, panel.quality, own, models.get(name), grader)
-        for finding in findings:
-            if (row := finding.row(case)) is not None:
-                rows[finding.title].append((name, *row))
-    return Report(site, start, end, found, {each.title: each.sheet(rows[each.title]) for each in findings}, panels)
+        case = Case(name, instrument, panel.tally, panel.review, panel.quality, own, models.get(name), grader)
+        for table in tables:
+            if (row := table.row(case)) is not None:
+                rows[table.title].append((name, *row))
+    return Report(site, start, end, found, {each.title: each.sheet(rows[each.title]) for each in tables}, panels)
 
 
 def write_report(
@@ -121,6 +126,6 @@ def write_report(
     grader: bytes | None = None,
 ) -> None:
     """A replay's report. `notes` go at the top, and `tables` after the report's own."""
-    report = examine(site, record, record.pieces, start, end, (DOUBTED, APPRAISAL, ACCURACY), models, grader)
+    report = examine(site, record, start, end, (DOUBTED, APPRAISAL, ACCURACY), models, grader, record.pieces)
     sheets = [alarm_sheet(report.episodes, with_answers=False), *report.sheets.values(), *tables]
     path.write_bytes(report.html("Replay report", notes, sheets))

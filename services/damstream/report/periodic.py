@@ -6,9 +6,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from damstream.errors import DamstreamError
-from damstream.events import GraderActivated
 from damstream.learning import models_of
-from damstream.report import findings, in_force
+from damstream.report import in_force, tables
 from damstream.report.episodes import alarm_sheet
 from damstream.report.hazards import hazard_sheets
 from damstream.report.page import Report, examine
@@ -17,10 +16,9 @@ from damstream.site import Site, parse_site
 from damstream.storage import Store
 from damstream.storage.journal import COMMANDS, Entry
 from damstream.times import EARLIEST, local
+from damstream.wording import some_of
 
-_FINDINGS = (
-    findings.DOUBTED, findings.APPRAISAL, findings.AVAILABILITY, findings.EXTREMES, findings.TRENDS, findings.ACCURACY
-)  # fmt: skip
+_TABLES = (tables.DOUBTED, tables.APPRAISAL, tables.AVAILABILITY, tables.EXTREMES, tables.TRENDS, tables.ACCURACY)
 _VERSIONED = ("SiteVersion", "GraderActivated", "ModelActivated", "HazardModelActivated")
 _MOST_NAMED = 12
 
@@ -43,20 +41,8 @@ def write_period(path: Path, store: Store, site: Site, start: int, end: int) -> 
     first = max((version for version, entry in site_files if entry.clock < start), default=1)
     sites = [(version, parse_site(entry.content.text)) for version, entry in site_files[first - 1 :]]
     last = max(entry.position for entry in entries(*_VERSIONED))
-    activations = store.journal.activations(site.id, last)
-    grader = next((each.grader for each in activations if isinstance(each, GraderActivated)), None)
-
-    record = store.record(site)
-    report = examine(
-        site,
-        record,
-        lambda name: [record.readings(name, end=end)],
-        start,
-        end,
-        _FINDINGS,
-        models_of(activations),
-        grader,
-    )
+    record, models = store.record(site), models_of(store.journal.activations(site.id, last))
+    report = examine(site, record, start, end, _TABLES, models, store.journal.grader(site.id, last))
     sheets = [
         alarm_sheet(report.episodes, with_answers=True),
         *report.sheets.values(),
@@ -82,7 +68,7 @@ def write_period(path: Path, store: Store, site: Site, start: int, end: int) -> 
 
 def _summary(report: Report) -> list[str]:
     paged = [each for each in report.episodes if each.worst.level != "notice"]
-    extremes = report.sheets[findings.EXTREMES.title]
+    extremes = report.sheets[tables.EXTREMES.title]
     remark = extremes.columns.index("Remark")
     subjects = {
         "Warning or action alarms still open": [each.worst.instrument for each in paged if each.cleared_at is None],
@@ -91,9 +77,6 @@ def _summary(report: Report) -> list[str]:
         "Grade C at the end": [panel.name for panel in report.panels if panel.grade == "C"],
         "Not read in this period": [panel.name for panel in report.panels if not panel.tally.received],
     }
-    lines = []
-    for title, every in subjects.items():
-        if names := list(dict.fromkeys(every)):
-            more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-            lines.append(f"{title}: {', '.join(names[:_MOST_NAMED])}{more}.")
-    return lines
+    return [
+        f"{title}: {some_of(list(dict.fromkeys(names)), _MOST_NAMED)}." for title, names in subjects.items() if names
+    ]

@@ -54,6 +54,10 @@ class Limits(Section, frozen=True, kw_only=True):
         return self.rise_warning, self.rise_action, self.fall_warning, self.fall_action
 
     @property
+    def exist(self) -> bool:
+        return any(limit is not None for limit in (*self.on_value, *self.on_rate))
+
+    @property
     def depend_on_level(self) -> bool:
         return any(isinstance(limit, tuple) for limit in self.on_value)
 

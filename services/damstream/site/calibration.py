@@ -9,10 +9,9 @@ from typing import Annotated, Literal, Protocol
 import msgspec
 
 from damstream.site.formula import instruments_in, parse_formula
-from damstream.site.values import Moment, Positive, Section
+from damstream.site.values import METRES, Moment, Positive, Section
 
 GRAVITY = 9.80665
-_METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
 _PASCALS = {
     "Pa": 1.0, "hPa": 100.0, "kPa": 1e3, "MPa": 1e6, "mbar": 100.0, "bar": 1e5, "psi": 6894.757293168,
     "mH2O": 1000 * GRAVITY, "cmH2O": 10 * GRAVITY, "ftH2O": 304.8 * GRAVITY,
@@ -97,13 +96,13 @@ class Calibration(Section, frozen=True, kw_only=True):
                 x = f"{x} {sign} optional({partner.factor} * ({partner.instrument!r} - {partner.zero_reading}))"
         x = f"({x}) * {self.scale}"
         if water := self.elevation:
-            head_per_pressure = _PASCALS[water.pressure_unit] / (water.water_density * GRAVITY) / _METRES[water.unit]
+            head_per_pressure = _PASCALS[water.pressure_unit] / (water.water_density * GRAVITY) / METRES[water.unit]
             x = f"{water.tip} + {x} * {head_per_pressure}"
         if weir := self.weir:
             shape = (
                 weir.discharge_coefficient * 8 / 15 * math.sqrt(2 * GRAVITY) * math.tan(math.radians(weir.angle / 2))
             )
-            head_m = f"max(0, {x} - {weir.vertex}) * {_METRES[weir.head_unit]}"
+            head_m = f"max(0, {x} - {weir.vertex}) * {METRES[weir.head_unit]}"
             x = f"{shape * _PER_CUBIC_METRE_A_SECOND[weir.flow_unit]} * ({head_m}) ** 2.5"
         return f"{x} - {self.baseline} + {self.offset}"
 

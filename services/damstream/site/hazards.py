@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from damstream.site.values import Duration, Moment, Section
+from damstream.site.values import METRES, Duration, Moment, Section
 from damstream.times import MINUTE, YEAR
 
 AIR_CO2_PERCENT = 0.042
 
-METRES = {"": 1.0, "m": 1.0, "masl": 1.0, "m asl": 1.0, "m a.s.l.": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
+ELEVATIONS = METRES | dict.fromkeys(["", "masl", "m asl", "m a.s.l."], 1.0)
 METRES_A_SECOND = {"": 1.0, "m/s": 1.0, "km/h": 1 / 3.6, "kn": 0.5144, "knots": 0.5144, "mph": 0.447}
 
 Size = Annotated[float, Meta(gt=0, le=1e6)]
@@ -81,7 +81,7 @@ class CrestSection(Section, frozen=True, kw_only=True):
             raise ValueError("[crest] needs a `level` in [loads]")
         if shared := set(gauges) & set(self.instruments):
             raise ValueError(f"[crest]: {shared.pop()!r} is a level gauge")
-        wanted = {**dict.fromkeys([*gauges, self.wave_height], METRES), self.wind_speed: METRES_A_SECOND}
+        wanted = {**dict.fromkeys([*gauges, self.wave_height], ELEVATIONS), self.wind_speed: METRES_A_SECOND}
         for name, known in wanted.items():
             if name and units[name] not in known:
                 raise ValueError(f"[crest] needs {name!r} in {', '.join(filter(None, known))}, not {units[name]!r}")

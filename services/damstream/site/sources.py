@@ -2,16 +2,14 @@
 
 import codecs
 import re
-from collections.abc import Mapping
 from datetime import UTC, timedelta, timezone, tzinfo
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 import msgspec
 
-from damstream.errors import DamstreamError
 from damstream.site.values import Duration, Section
 from damstream.times import HOUR, SECOND
 
@@ -52,23 +50,6 @@ class FileFormat(Section, frozen=True, kw_only=True):
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
             raise ValueError(f"unknown encoding {self.encoding!r}: write such as utf-8, cp1252 or gb18030") from None
-
-
-def format_from_options(options: Mapping[str, Any]) -> FileFormat:
-    """From the command line, whose options are named as the keys are."""
-    given = {key: options[key] for key in FileFormat.__struct_fields__ if options.get(key)}
-    if "columns" in given:
-        given["columns"] = given["columns"].split(",")
-    if given.get("separator") in ("tab", "\\t"):
-        given["separator"] = "\t"
-    try:
-        return msgspec.convert(given, FileFormat)
-    except msgspec.ValidationError as error:
-        problem, _, key = str(error).partition(" - at `$.")
-        option = f"--{key.rstrip('`').replace('_', '-')}: " if key else ""
-        raise DamstreamError(
-            option + problem.replace("Invalid enum value", "--help lists the choices, which do not include")
-        ) from None
 
 
 class FileSettings(FileFormat, frozen=True, kw_only=True):

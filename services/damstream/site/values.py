@@ -12,6 +12,8 @@ Kind = Literal[
 RESPONSES: frozenset[Kind] = frozenset({"displacement", "joint", "tilt", "piezometer", "seepage", "strain"})
 """The kinds that answer to the loads, and so get a model."""
 
+METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
+
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 

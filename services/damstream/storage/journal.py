@@ -41,7 +41,6 @@ Change = Event | SiteVersion | Reprocess | Reprocessed
 READINGS = ("live", "history")
 COMMANDS = tuple(kind.__name__ for kind in get_args(Command))
 ACTIVATIONS = tuple(kind.__name__ for kind in get_args(Activation))
-DECISIONS = (*COMMANDS, "SiteVersion", "Reprocess", "Reprocessed")
 
 
 @dataclass(frozen=True)
@@ -135,6 +134,10 @@ class Journal:
     def activations(self, site_id: str, upto: int = LATEST) -> list[Activation]:
         """The models, neighbours and grader in force."""
         return [entry.content for entry in self.newest(site_id, ACTIVATIONS, upto)]
+
+    def grader(self, site_id: str, upto: int = LATEST) -> bytes | None:
+        """The grader in force, unless it is the one that ships."""
+        return next((entry.content.grader for entry in self.newest(site_id, ["GraderActivated"], upto)), None)
 
     def site_text(self, site_id: str, upto: int = LATEST) -> str | None:
         """The site file in force."""

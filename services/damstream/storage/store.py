@@ -3,6 +3,7 @@
 import logging
 import time
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -43,6 +44,13 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     text: str
 
 
+class JobTable(msgspec.Struct, frozen=True):
+    """What a scheduled job concluded at its last run. Before its first, there is no time."""
+
+    time: int = 0
+    rows: list[dict[str, Any]] = []
+
+
 class Store:
     """Safe to share between threads. Any call may raise `DatabaseUnavailable`."""
 
@@ -75,6 +83,12 @@ class Store:
         while (waiting := self.inbox.holds(item)) and time.monotonic() < deadline:
             time.sleep(0.05)
         return not waiting
+
+    def job_table(self, job: str, site_id: str) -> JobTable:
+        return self.memory.get(f"{job}/{site_id}", JobTable) or JobTable()
+
+    def keep_job_table(self, job: str, site_id: str, table: JobTable) -> None:
+        self.memory.put(f"{job}/{site_id}", table)
 
     def heartbeats(self) -> list[Heartbeat]:
         return list(self.memory.under("heartbeat/", Heartbeat).values())

@@ -2,10 +2,9 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 
-from damstream.times import MINUTE, format_duration, wall_clock
+from damstream.times import MINUTE, format_duration, steady_clock, wall_clock
 
 log = logging.getLogger(__name__)
 
@@ -14,9 +13,7 @@ BELIEVED_AFTER = 10 * MINUTE
 
 
 class SteadyClock:
-    def __init__(
-        self, wall: Callable[[], int] = wall_clock, elapsed: Callable[[], int] = lambda: time.monotonic_ns() // 1000
-    ) -> None:
+    def __init__(self, wall: Callable[[], int] = wall_clock, elapsed: Callable[[], int] = steady_clock) -> None:
         self._wall, self._elapsed = wall, elapsed
         self._offset = wall() - elapsed()
         self._leapt_at: int | None = None

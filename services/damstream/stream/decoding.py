@@ -18,6 +18,7 @@ from damstream.storage.rejected import Rejection
 from damstream.stream.messages import MAX_MESSAGE_BYTES, Scan, Time, encode
 from damstream.table import Ints
 from damstream.times import from_datetime, to_datetime
+from damstream.wording import some_of
 
 YEARS = range(1900, 2200)
 
@@ -163,4 +164,4 @@ def _microseconds(text: str) -> int:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(repr(name[:60]) for name in names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    return some_of([repr(name[:60]) for name in names], 3)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from damstream.alarms.records import RANK, Alarm
 from damstream.quality.records import GRADES
-from damstream.readings import ModelState, Revisions, Scored, flag_names
+from damstream.readings import ModelState, Revisions, Scored, coded_flags
 from damstream.results import Results, settle
 from damstream.table import Ints, last_rows
 
@@ -90,8 +90,8 @@ def _join(series: Any, first_field: Any, numbers: Mapping[str, NDArray[Any]], ti
 
 
 def _flags(flag: NDArray[np.uint16]) -> Any:
-    present = np.flatnonzero(np.bincount(flag))
-    return pa.array([f'flag="{flag_names(int(bits))}"' for bits in present]).take(np.searchsorted(present, flag))
+    codes, names = coded_flags(flag)
+    return pa.array([f'flag="{name}"' for name in names]).take(codes)
 
 
 def _revisions_of_others(revisions: Revisions, readings: Scored) -> Revisions:

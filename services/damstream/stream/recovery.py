@@ -8,7 +8,6 @@ import numpy as np
 
 from damstream.engine import Engine
 from damstream.errors import DamstreamError
-from damstream.events import Activation
 from damstream.readings import Readings
 from damstream.results import Results
 from damstream.site import Site, parse_site
@@ -17,6 +16,7 @@ from damstream.storage import Store
 from damstream.storage.database import DatabaseUnavailable
 from damstream.storage.journal import ACTIVATIONS, READINGS, Change, Entry, Reprocess, Reprocessed, SiteVersion
 from damstream.storage.numbering import Numbering, stored_names
+from damstream.stream.activations import report_damaged, usable_activations
 from damstream.table import Bools
 from damstream.times import DAY, EARLIEST, LATEST, wall_clock
 
@@ -101,7 +101,7 @@ class Player:
         try:
             return self.change(entry.content)
         except DamstreamError as error:
-            _report_damaged(self.store, self.engine.site, entry, error)
+            report_damaged(self.store, self.engine.site, entry, error)
             return Results()
 
 
@@ -114,31 +114,8 @@ def recover(store: Store, site_id: str, position: int, clock: int, progress: Cal
     return player
 
 
-def replay_journal(store: Store, site_id: str) -> Iterator[Results]:
-    """All that the journal gives when it is played from its start, under stored numbers."""
-    position, clock = store.journal.head(site_id)
-    player = Player.at(store, site_id, 1)
-    yield from player.play(1, position)
-    yield from player.tick(clock)
-
-
 def snapshot(engine: Engine, position: int) -> Saved:
     return {"position": position, "engine": engine.save()}
-
-
-def usable_activations(store: Store, site: Site, upto: int = LATEST) -> list[Activation]:
-    """Those in force. For one that is damaged, its last sound version."""
-    probe, usable = Engine(site), []
-    for newest in store.journal.newest(site.id, ACTIVATIONS, upto):
-        for entry in _versions(store, site, newest):
-            try:
-                probe.apply(activation := entry.content)
-            except Exception as error:
-                _report_damaged(store, site, entry, error)
-            else:
-                usable.append(activation)
-                break
-    return usable
 
 
 def dated_ahead(site: Site, readings: Readings) -> Bools:
@@ -162,19 +139,6 @@ def _from_snapshot(store: Store, site_id: str) -> tuple[Player, int] | None:
         text = f"The engine's snapshot cannot be used ({error}). It is being rebuilt from the journal; nothing is lost."
         store.report("snapshot", site_id, text, wall_clock())
         return None
-
-
-def _versions(store: Store, site: Site, newest: Entry) -> Iterator[Entry]:
-    yield newest
-    yield from reversed(
-        [*store.journal.entries(site.id, [newest.kind], subject=newest.subject, upto=newest.position - 1)]
-    )
-
-
-def _report_damaged(store: Store, site: Site, entry: Entry, error: Exception) -> None:
-    what = f"The model of {entry.subject}" if entry.subject else f"The stored {entry.kind}"
-    text = f"{what} (version {entry.position}) cannot be loaded: {error}. The version before it, if any, is in use."
-    store.report(f"damaged-{entry.position}", site.id, text, wall_clock())
 
 
 def _slices(spans: list[Any]) -> list[tuple[int, int]]:

@@ -23,8 +23,10 @@ from damstream.site import Site
 from damstream.storage import Store, open_store
 from damstream.storage.drafts import Draft
 from damstream.storage.journal import Reprocess, Reprocessed
+from damstream.storage.store import JobTable
 from damstream.stream import agenda
-from damstream.stream.recovery import Player, since, usable_activations
+from damstream.stream.activations import usable_activations
+from damstream.stream.recovery import Player, since
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ def _new_models(task: Task, versions: dict[str, int]) -> set[str]:
 
 
 def _conclude(task: Task, name: str, rows: list[dict[str, Any]], findings: list[Finding]) -> None:
-    task.store.memory.put(f"{name}/{task.site.id}", {"time": task.now, "rows": rows})
+    task.store.keep_job_table(name, task.site.id, JobTable(task.now, rows))
     for finding in findings:
         task.store.submit(task.site.id, finding)
 

@@ -145,15 +145,15 @@ class Writer:
     def _write_job_tables(self, site_id: str) -> None:
         for measurement, tag in JOB_TABLES.items():
             name = f"influx/{measurement}/{site_id}"
-            cursor, table = self._store.leases.position(name), self._store.memory.get(f"{measurement}/{site_id}")
-            if table and table["time"] != cursor:
+            cursor, table = self._store.leases.position(name), self._store.job_table(measurement, site_id)
+            if table.time and table.time != cursor:
                 body = []
-                for row in table["rows"]:
+                for row in table.rows:
                     tags = {tag: row.pop(tag), "site": site_id}
                     # A point a day, so that each run replaces the one before instead of lying between its points.
-                    body.append(line(measurement, tags, row, row.pop("time", table["time"]) // DAY * DAY))
+                    body.append(line(measurement, tags, row, row.pop("time", table.time) // DAY * DAY))
                 self._send(site_id, [b"".join(body)])
-                self._store.leases.move(name, cursor, table["time"])
+                self._store.leases.move(name, cursor, table.time)
 
     def _lines_for(self, site_id: str) -> Lines:
         with self._store.database.read() as connection:

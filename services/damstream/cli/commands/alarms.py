@@ -1,25 +1,34 @@
-"""`damstream alarms` and `damstream mode`: what the operator does from a terminal."""
+"""`damstream alarms`: what the operator does from a terminal."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from damstream.cli.shared import By, Comment, DatabaseOption, Instrument, SiteFile, note, open_dam, print_csv, submit
+from damstream.cli.shared import (
+    By,
+    Comment,
+    DatabaseOption,
+    Instrument,
+    SiteFile,
+    Until,
+    future,
+    note,
+    open_dam,
+    print_csv,
+    submit,
+    when,
+)
 from damstream.errors import DamstreamError
-from damstream.times import local, parse_duration, parse_time, wall_clock
+from damstream.times import local
 
 if TYPE_CHECKING:
-    from damstream.site import Site
+    pass
 
 app = typer.Typer()
 alarms = typer.Typer(help="List, acknowledge and shelve alarms.", no_args_is_help=True)
-mode = typer.Typer(help="Earthquake, flood and filling modes.", no_args_is_help=True)
 app.add_typer(alarms, name="alarms")
-app.add_typer(mode, name="mode")
 
-Until = Annotated[str, typer.Option(metavar="TIME", help="A time in the site's zone, or a span from now such as 12h.")]
 Action = Annotated[bool, typer.Option("--action", help="Hold back its action alarms too.")]
-Mode = Annotated[Literal["earthquake", "flood", "filling"], typer.Argument(case_sensitive=False)]
 ShelvedRule = Literal["limit", "rate", "deviation", "drift", "quality", "silence", "model", "overtopping"]
 
 
@@ -32,7 +41,7 @@ def list_open(site_file: SiteFile, database: DatabaseOption = None) -> None:
         (
             [
                 *(alarm.id, alarm.level, alarm.instrument, alarm.rule, local(alarm.raised_at, site.zone)),
-                *(alarm.verdict, alarm.acknowledged_by, _when(alarm.shelved_until, site), alarm.message),
+                *(alarm.verdict, alarm.acknowledged_by, when(alarm.shelved_until, site), alarm.message),
             ]
             for alarm in store.alarms.open(site.id)
         ),
@@ -75,14 +84,11 @@ def shelve(
     database: DatabaseOption = None,
 ) -> None:
     """Hold back an instrument's pages until a time. Its alarms are still raised and recorded."""
-    from damstream.events import Shelve
+    from damstream.actions import decisions
 
     site, store = open_dam(site_file, database)
-    site.instrument(instrument)
-    end = _future(until, site)
-    scope: dict[str, Any] = {"rule": rule, "action": action, "out_of_service": out_of_service}
-    done = f"Shelved {instrument} until {local(end, site.zone)}." + ("" if action else " Its action alarms still page.")
-    submit(store, site, Shelve(instrument=instrument, until=end, by=by, comment=comment, **scope), done)
+    end = future(until, site)
+    note(decisions.shelve(store, site, instrument, end, by, comment, rule, action, out_of_service).message)
 
 
 @alarms.command()
@@ -90,13 +96,10 @@ def unshelve(
     site_file: SiteFile, instrument: Instrument, by: By, comment: Comment = "", database: DatabaseOption = None
 ) -> None:
     """End an instrument's shelving now, and put it back in service."""
-    from damstream.events import Shelve
+    from damstream.actions import decisions
 
     site, store = open_dam(site_file, database)
-    site.instrument(instrument)
-    submit(
-        store, site, Shelve(instrument=instrument, until=0, by=by, comment=comment), f"{instrument} is not shelved now."
-    )
+    note(decisions.unshelve(store, site, instrument, by, comment).message)
 
 
 @alarms.command()
@@ -109,65 +112,3 @@ def audit(site_file: SiteFile, database: DatabaseOption = None) -> None:
     entries = store.journal.entries(site.id, COMMANDS)
     rows = ([local(entry.recorded, site.zone), *decision(entry, site)] for entry in entries)
     print_csv(["time", "by", "decision", "details", "comment"], rows)
-
-
-@mode.command("start")
-def start_mode(
-    site_file: SiteFile,
-    name: Mode,
-    until: Until,
-    by: By,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="When the event began. The default is now.")] = None,
-    comment: Comment = "",
-    database: DatabaseOption = None,
-) -> None:
-    """Until a time, let one reading raise any alarm, and freeze training."""
-    from damstream.events import SetMode
-
-    site, store = open_dam(site_file, database)
-    began, end = parse_time(since, site.zone) if since else wall_clock(), _future(until, site)
-    command = SetMode(mode=name, since=began, until=end, by=by, comment=comment)
-    submit(store, site, command, f"In {name} mode until {local(end, site.zone)}. See `damstream mode changes`.")
-
-
-@mode.command("end")
-def end_mode(site_file: SiteFile, name: Mode, by: By, comment: Comment = "", database: DatabaseOption = None) -> None:
-    """End a mode now."""
-    from damstream.events import SetMode
-
-    site, store = open_dam(site_file, database)
-    if not any(alarm.instrument == f"{name} mode" for alarm in store.alarms.open(site.id)):
-        raise DamstreamError(f"{site.id} is not in {name} mode")
-    submit(store, site, SetMode(mode=name, since=0, until=0, by=by, comment=comment), f"Ended {name} mode.")
-
-
-@mode.command()
-def changes(
-    site_file: SiteFile,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="The default is when the mode began.")] = None,
-    database: DatabaseOption = None,
-) -> None:
-    """Print each instrument's change since the event as CSV. Those not yet read come first."""
-    from damstream.alarms.survey import Shift, survey
-
-    site, store = open_dam(site_file, database)
-    onsets = [alarm.onset for alarm in store.alarms.open(site.id) if alarm.aspect == "mode" and alarm.onset is not None]
-    if not since and not onsets:
-        raise DamstreamError("no mode is set: give the time of the event with --since")
-    began = parse_time(since, site.zone) if since else max(onsets)
-    shifts = survey(site, store.record(site), began)
-    unread = sum(shift.read_at is None for shift in shifts)
-    note(f"{unread} of {len(shifts)} instruments have not been read since {local(began, site.zone)}.")
-    rounded = ([*shift[:2], *(x and round(x, 6) for x in shift[2:-1]), _when(shift.read_at, site)] for shift in shifts)
-    print_csv(Shift._fields, rounded)
-
-
-def _future(text: str, site: "Site") -> int:
-    end = wall_clock() + parse_duration(text) if "-" not in text else parse_time(text, site.zone)
-    if end <= wall_clock():
-        raise DamstreamError(f"--until {text} has already passed")
-    return end
-
-
-def _when(time: int | None, site: "Site") -> str:
-    return local(time, site.zone) if time else ""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from damstream.cli.progress import bars
-from damstream.cli.shared import DatabaseOption, DataFiles, SiteFile, note, open_dam, print_csv
+from damstream.cli.shared import DatabaseOption, DataFiles, SiteFile, note, open_dam, print_csv, read_files
 from damstream.errors import DamstreamError
 from damstream.times import DAY, iso, local, parse_duration, parse_time
 
@@ -36,8 +36,8 @@ def evaluate_command(
     instruments: Instruments = None,
 ) -> None:
     """Compare the models on your own readings, by rolling origin. Prints the scores as CSV."""
-    from damstream.forecast.comparison import comparison_page, score_sheet, summary_sheet
     from damstream.forecast.evaluate import CONTESTANTS, default_origins, evaluate
+    from damstream.report.comparison import comparison_page, score_sheet, summary_sheet
     from damstream.site import load_site
 
     site = load_site(site_file)
@@ -47,7 +47,7 @@ def evaluate_command(
     with _checked(site, files) as record, bars() as progress:
         origins = origins or default_origins(record, names)
         models = list(dict.fromkeys(model or CONTESTANTS))
-        trials = evaluate(site, record, names, origins, models, lambda done, total: progress("Fitting", done, total))
+        trials = evaluate(site, record, names, origins, models, progress)
     if left_out := [name for name in names if not any(trial.instrument == name for trial in trials)]:
         note(f"Too few sound readings before or after each origin: {', '.join(left_out)}")
     if not trials:
@@ -147,14 +147,10 @@ def _chosen(site: "Site", names: list[str] | None) -> list[str]:
 @contextmanager
 def _checked(site: "Site", files: list[Path]) -> Iterator["Spool"]:
     """The files' readings with their flags."""
-    from damstream.ingest.history import History
     from damstream.replay.run import replay
 
-    with History(files, site) as history:
-        for line in history.notes:
-            note(line)
-        with replay(site, history, learning=False) as done:
-            yield done.record
+    with read_files(files, site) as history, replay(site, history, learning=False) as done:
+        yield done.record
 
 
 def _round(value: float) -> float:

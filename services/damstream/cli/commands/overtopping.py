@@ -83,19 +83,19 @@ def predict(
     """Print CSV with the mean discharge for each row, in m³/s/m, and its 90% interval."""
     import numpy as np
 
-    from damstream.hazards.overtopping.database import Database
     from damstream.hazards.overtopping.eurotop import DESIGN, discharge
+    from damstream.hazards.overtopping.flume import FlumeTests
     from damstream.hazards.overtopping.model import OvertoppingModel, estimate_by_formulae
     from damstream.hazards.saving import load_model
 
     trained = load_model(model, OvertoppingModel) if model else None
-    database = Database.read(file)
-    faults = database.faults()
+    flume = FlumeTests.read(file)
+    faults = flume.faults()
     usable = ~np.any(list(faults.values()), axis=0)
-    cases = database.cases[usable]
+    cases = flume.cases[usable]
     found = trained.estimate(cases) if trained else estimate_by_formulae(cases)
-    found.outside.update({reason: rows[usable] for reason, rows in database.assumptions().items()})
-    print_estimates(database.tests, "q", found, {"q_design": discharge(cases, DESIGN)}, faults)
+    found.outside.update({reason: rows[usable] for reason, rows in flume.assumptions().items()})
+    print_estimates(flume.tests, "q", found, {"q_design": discharge(cases, DESIGN)}, faults)
 
 
 @overtopping.command()
@@ -111,9 +111,9 @@ def activate(site_file: SiteFile, model: ModelFile, by: By = "", database: Datab
 
 
 def _measured(file: Path, group: str | None, composite: bool) -> "tuple[Cases, Floats, Ints]":
-    from damstream.hazards.overtopping.database import Database
+    from damstream.hazards.overtopping.flume import FlumeTests
 
-    database = Database.read(file)
-    measured = database.cleaned(group, composite)
-    print_notes(database.tests)
+    flume = FlumeTests.read(file)
+    measured = flume.cleaned(group, composite)
+    print_notes(flume.tests)
     return measured

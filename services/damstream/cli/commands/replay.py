@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from damstream.cli.progress import bars
-from damstream.cli.shared import DataFiles, SiteFile, note
+from damstream.cli.shared import DataFiles, SiteFile, note, read_files
 
 app = typer.Typer()
 
@@ -29,7 +29,6 @@ def replay_command(
     """Send history through the engine, and write readings, grades, alarms and a report."""
     from damstream.errors import DamstreamError
     from damstream.forecast.training import model_kind
-    from damstream.ingest.history import History
     from damstream.replay.output import write_output
     from damstream.replay.run import replay
     from damstream.replay.summary import summary
@@ -43,9 +42,7 @@ def replay_command(
     outputs = {(out / f"{name}.{'parquet' if parquet else 'csv'}").resolve() for name in TABLES}
     if clash := next((file for file in files if file.resolve() in outputs), None):
         raise DamstreamError(f"the results would overwrite {clash}: choose another folder for --out")
-    with History(files, site) as history:
-        for line in history.notes:
-            note(line)
+    with read_files(files, site) as history:
         if until is not None and not history.start < until <= history.end:
             lack = "no model can be fitted" if until <= history.start else "no deviation or drift can be raised"
             note(f"--train-until {train_until} lies outside the readings, so {lack}")

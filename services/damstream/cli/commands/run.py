@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from damstream.cli.shared import DatabaseOption, DataFiles, SiteFile, note
+from damstream.cli.shared import DatabaseOption, DataFiles, SiteFile, note, read_files
 
 app = typer.Typer()
 
@@ -58,14 +58,11 @@ def publish(
     from contextlib import closing
 
     from damstream.cli.progress import bars
-    from damstream.ingest.history import History
     from damstream.site import load_site
     from damstream.stream.publish import open_publisher
 
     site = load_site(site_file)
-    with History(files, site) as source, closing(open_publisher(database=database, create=True)) as publisher:
-        for text in source.notes:
-            note(text)
+    with read_files(files, site) as source, closing(open_publisher(database=database, create=True)) as publisher:
         with bars() as progress:
             done = 0
             for readings in source.chunks():

@@ -9,7 +9,7 @@ from damstream.hazards.overtopping.cases import DEEP, GRAVITY, PEAK_OVER_SPECTRA
 from damstream.hazards.overtopping.wind import deep_water_waves, shallow_water_waves
 from damstream.readings import ERRONEOUS, Rows
 from damstream.site import Site
-from damstream.site.hazards import METRES, METRES_A_SECOND, CrestSection
+from damstream.site.hazards import ELEVATIONS, METRES_A_SECOND, CrestSection
 from damstream.stage import Stage
 from damstream.table import Bools, Floats, Indices, Ints, Table
 from damstream.times import EARLIEST
@@ -44,7 +44,7 @@ class Gatherer(Stage):
         self._lasts = np.array([LASTS * site.instruments[name].every if name else 0 for name in names], np.int64)
         self.is_input = np.isin(np.arange(count), self._inputs)
         self.is_gauge = np.isin(np.arange(count), self._inputs[_GAUGES:])
-        units = METRES | METRES_A_SECOND
+        units = ELEVATIONS | METRES_A_SECOND
         self.to_si = np.array([units.get(each.unit, 1.0) for each in site.instruments.values()])
 
     def step(self, rows: Rows, crest: CrestSection) -> Conditions:

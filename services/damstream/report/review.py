@@ -9,7 +9,7 @@ import numpy as np
 
 from damstream.readings import ERRONEOUS, Scored
 from damstream.table import Floats, Ints
-from damstream.times import DAY, YEAR
+from damstream.times import DAY, EARLIEST, YEAR
 
 
 class Peak(NamedTuple):
@@ -21,7 +21,7 @@ class Peak(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class _Stretch:
     readings: Scored
     start: int
     end: int
@@ -54,12 +54,12 @@ class Survey:
         )
         return lowest, highest
 
-    def between(self, start: int, end: int) -> "Survey":
-        return Survey(self.readings[slice(*self.readings.time.searchsorted([start, end]))], start, end)
+    def between(self, start: int, end: int) -> "_Stretch":
+        return _Stretch(self.readings[slice(*self.readings.time.searchsorted([start, end]))], start, end)
 
-    def in_season(self, start: int, end: int) -> "Survey":
+    def in_season(self, start: int, end: int) -> "_Stretch":
         """The readings that were taken at the same time of year as a period."""
-        return Survey(self.readings[(self.readings.time - start) % YEAR < end - start], self.start, self.end)
+        return _Stretch(self.readings[(self.readings.time - start) % YEAR < end - start], self.start, self.end)
 
     def changes(self) -> tuple[float, float]:
         """The rise of a straight line through the readings, and through what the model leaves unexplained."""
@@ -70,6 +70,25 @@ class Survey:
         """Over less than two years, a slope says more of the seasons than of the dam."""
         rise, span = _line(self.readings.time, self._sound)
         return rise / span * YEAR if span >= 2 * YEAR else math.nan
+
+
+class Review(NamedTuple):
+    """A period of an instrument's record, beside all that came before it."""
+
+    longest_gap: tuple[float, int]  # in days, and its start
+    last_time: int | None
+    extremes: tuple[Peak, Peak]
+    extremes_before: tuple[Peak, Peak]
+    extremes_in_season: tuple[Peak, Peak]  # on the same dates of earlier years
+    changes: tuple[float, float]
+    trend_per_year: float  # of the whole record
+
+    @classmethod
+    def of(cls, readings: Scored, start: int, end: int) -> "Review":
+        whole = _Stretch(readings, EARLIEST, end)
+        period, earlier = whole.between(start, end), whole.between(EARLIEST, start)
+        extremes = period.extremes(), earlier.extremes(), earlier.in_season(start, end).extremes()
+        return cls(period.longest_gap(), period.last_time, *extremes, period.changes(), whole.trend_per_year())
 
 
 def _line(time: Ints, value: Floats) -> tuple[float, int]:

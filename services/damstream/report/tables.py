@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from damstream.forecast.model import describe
 from damstream.quality.explain import explain
 from damstream.quality.records import FACTORS, GRADES, Quality
+from damstream.report.review import Review
 from damstream.report.sheets import Kind, Sheet
-from damstream.report.survey import Survey
 from damstream.report.tally import Tally
-from damstream.results import Record
 from damstream.site import Instrument
-from damstream.times import EARLIEST
 
 Row = Sequence[Any] | None
 
@@ -24,22 +21,12 @@ class Case:
 
     name: str
     instrument: Instrument
-    record: Record
-    start: int
-    end: int
     tally: Tally
+    review: Review
     quality: Quality  # the last rolling grade of the period, if there is one
     appraisal: Quality  # one row, for the whole period
     model: bytes | None
     grader: bytes | None
-
-    @cached_property
-    def history(self) -> Survey:
-        return Survey(self.record.readings(self.name, end=self.end), EARLIEST, self.end)
-
-    @cached_property
-    def period(self) -> Survey:
-        return self.history.between(self.start, self.end)
 
     @property
     def grade(self) -> str:
@@ -47,7 +34,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Finding:
+class InstrumentTable:
     title: str
     note: str
     columns: Mapping[str, Kind]
@@ -81,15 +68,13 @@ def _appraisal(case: Case) -> Row:
 
 
 def _availability(case: Case) -> Row:
-    period, slots = case.period, case.appraisal.slots[0]
+    review, slots = case.review, case.appraisal.slots[0]
     filled = 1 - case.appraisal.f2[0] if slots else None
-    return slots, case.tally.received, filled, case.tally.flagged, *period.longest_gap(), period.last_time
+    return slots, case.tally.received, filled, case.tally.flagged, *review.longest_gap, review.last_time
 
 
 def _extremes(case: Case) -> Row:
-    low, high = case.period.extremes()
-    earlier = case.history.between(EARLIEST, case.start)
-    ever, season = earlier.extremes(), earlier.in_season(case.start, case.end).extremes()
+    (low, high), ever, season = case.review.extremes, case.review.extremes_before, case.review.extremes_in_season
     remarks = [
         "lowest on record" if low.below(ever[0]) else "lowest for the season" if low.below(season[0]) else "",
         "highest on record" if ever[1].below(high) else "highest for the season" if season[1].below(high) else "",
@@ -100,7 +85,7 @@ def _extremes(case: Case) -> Row:
 
 def _trend(case: Case) -> Row:
     allowed = describe(case.model).trend_per_year if case.model else None
-    return case.instrument.unit, *case.period.changes(), case.history.trend_per_year(), allowed
+    return case.instrument.unit, *case.review.changes, case.review.trend_per_year, allowed
 
 
 def _accuracy(case: Case) -> Row:
@@ -111,14 +96,14 @@ def _accuracy(case: Case) -> Row:
     return case.instrument.unit, model, *accuracy
 
 
-DOUBTED = Finding(
+DOUBTED = InstrumentTable(
     "Grades below A",
     "The rolling grade at the end of the period. B has errors that can be corrected; C is unusable as it stands.",
     {"Grade": "grade", "Why": "text", "What to do": "text"},
     _doubted,
     "Every instrument ends the period at grade A.",
 )
-APPRAISAL = Finding(
+APPRAISAL = InstrumentTable(
     "Appraisal",
     "The whole period as one window. F1 erroneous readings, F2 missing, F3 off schedule, F4 timing scatter, "
     "F5 errors in runs, F6 gaps in runs. The vote is the grader's probability for its grade.",
@@ -138,7 +123,7 @@ APPRAISAL = Finding(
     },
     _appraisal,
 )
-AVAILABILITY = Finding(
+AVAILABILITY = InstrumentTable(
     "Availability",
     "Scheduled readings count from an instrument's first reading ever. Empty and sentinel values count as missing.",
     {
@@ -152,7 +137,7 @@ AVAILABILITY = Finding(
     },
     _availability,
 )
-EXTREMES = Finding(
+EXTREMES = InstrumentTable(
     "Extremes",
     "Against the same dates in earlier years (the season), and against all earlier readings (the record). "
     "Readings flagged as erroneous are left out here; the charts show them.",
@@ -172,7 +157,7 @@ EXTREMES = Finding(
     },
     _extremes,
 )
-TRENDS = Finding(
+TRENDS = InstrumentTable(
     "Trends",
     "From straight lines fitted to the readings. The change includes the seasons and the reservoir; the unexplained "
     "change is that of the reading less the expected value. A trend over the record needs two years of it.",
@@ -185,7 +170,7 @@ TRENDS = Finding(
     },
     _trend,
 )
-ACCURACY = Finding(
+ACCURACY = InstrumentTable(
     "Model accuracy",
     "On readings that are not flagged and that the model was not fitted on. A real movement counts as error. "
     "The expected value uses the loads alone; the forecast also uses the readings before.",

@@ -9,44 +9,44 @@ import numpy as np
 from damstream.errors import DamstreamError
 from damstream.hazards.columns import Column, Tests, alike, spelling
 from damstream.hazards.overtopping.cases import PEAK_OVER_SPECTRAL, Cases, first_known
+from damstream.site.values import METRES
 from damstream.table import Bools, Floats, Ints
 
 LEAST_DISCHARGE = 1e-6  # m³/s/m: flumes cannot measure less with any accuracy
 LEAST_TESTS = 30
 
-_METRES = {"m": 1, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
 _SECONDS = {"s": 1.0, "sec": 1}
 _DEGREES = {"°": 1, "deg": 1, "degrees": 1, "rad": 180 / np.pi}
 _DISCHARGE = {"m3/s/m": 1, "m3/m/s": 1, "m3/s per m": 1, "m2/s": 1, "l/s/m": 0.001, "l/m/s": 0.001, "l/s per m": 0.001}
 _COLUMNS: dict[str, tuple[str, dict[str, float] | None]] = {
-    "height": ("hm0toe hm0t hm0 hs waveheight", _METRES),
+    "height": ("hm0toe hm0t hm0 hs waveheight", METRES),
     "period": ("tm10toe tm10t tmm10t tm10 tmm10", _SECONDS),
     "angle": ("beta angle waveangle", _DEGREES),
     "foreshore": ("m foreshore", None),
-    "depth": ("h depth", _METRES),
-    "toe_depth": ("ht toedepth", _METRES),
-    "toe_width": ("bt toewidth", _METRES),
+    "depth": ("h depth", METRES),
+    "toe_depth": ("ht toedepth", METRES),
+    "toe_width": ("bt toewidth", METRES),
     "roughness": ("gf gammaf yf gfu gfd roughness", None),
-    "armour_size": ("d d50 dn50 dn du dd armoursize", _METRES),
+    "armour_size": ("d d50 dn50 dn du dd armoursize", METRES),
     "lower_slope": ("cotad cotalphad cota cotalpha cotaexcl", None),
     "upper_slope": ("cotau cotalphau", None),
     "mean_slope": ("cotaincl cotalphaincl", None),
-    "berm_width": ("b bh bermwidth", _METRES),
-    "berm_depth": ("hb db bermdepth", _METRES),
-    "freeboard": ("rc freeboard", _METRES),
-    "armour_freeboard": ("ac", _METRES),
-    "crest_width": ("gc crestwidth", _METRES),
+    "berm_width": ("b bh bermwidth", METRES),
+    "berm_depth": ("hb db bermdepth", METRES),
+    "freeboard": ("rc freeboard", METRES),
+    "armour_freeboard": ("ac", METRES),
+    "crest_width": ("gc crestwidth", METRES),
 }
 
 
 @dataclass(frozen=True)
-class Database:
+class FlumeTests:
     tests: Tests
     given: Cases  # with its gaps
     cases: Cases  # completed
 
     @classmethod
-    def read(cls, path: Path) -> "Database":
+    def read(cls, path: Path) -> "FlumeTests":
         tests = Tests(path)
         tests.columns = [replace(each, name="beta") if _is_angle(each, tests) else each for each in tests.columns]
         found = {name: tests.find(names.split()) for name, (names, _) in _COLUMNS.items()}
@@ -131,7 +131,7 @@ def _is_angle(column: Column, tests: Tests) -> bool:
     if column.name not in ("b", "B"):
         return False
     if column.unit:
-        return column.unit.lower() not in _METRES
+        return column.unit.lower() not in METRES
     if any(each.name in ("rc", "RC", "rC") for each in tests.columns):
         raise DamstreamError(f"{tests.path}: column {column.header!r} could be either; call it 'beta' or 'berm width'")
     return column.name == "b"

@@ -1,20 +1,20 @@
 """What `damstream read` prints."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from damstream.errors import DamstreamError
 from damstream.ingest.notes import Notes
+from damstream.ingest.panel import Options
 from damstream.ingest.reader import read_file
-from damstream.ingest.section import Options
 from damstream.ingest.spill import Spill
 from damstream.readings import Readings
+from damstream.report.large_csv import TIME, numbers_column, words_column, write_csv
 from damstream.site import Instrument
 from damstream.site.sources import FileFormat
 from damstream.site.values import Duration
@@ -23,8 +23,8 @@ from damstream.times import SECOND
 USUAL_SENTINELS = Instrument(kind="other", every=Duration(SECOND)).sentinels
 
 
-def list_readings(path: Path, settings: FileFormat, out: BinaryIO, guard: Callable[[str], str]) -> list[str]:
-    """Write CSV in order of time, and return the notes. `guard` keeps a name from being a spreadsheet's formula."""
+def list_readings(path: Path, settings: FileFormat, out: BinaryIO) -> list[str]:
+    """Write CSV in order of time, and return the notes."""
     notes, names, sentinels = Notes(), dict[str, int](), 0
     with closing(Spill()) as spill:
         for batch in read_file(path, Options(settings, settings.zone()), notes):
@@ -34,10 +34,7 @@ def list_readings(path: Path, settings: FileFormat, out: BinaryIO, guard: Callab
             spill.add(Readings(batch.time, codes[batch.channel], batch.time, np.where(missing, np.nan, batch.value)))
         if not spill.total:
             raise DamstreamError("\n  ".join([f"no readings in {path}", *notes.texts()]))
-        cells = pa.array([_csv_cell(guard(name)) for name in names])
-        out.write(b"instrument,time,value\n")
-        for chunk in spill.chunks(250_000):
-            out.write(_lines(chunk, cells))
+        write_csv((_table(chunk, list(names)) for chunk in spill.chunks(250_000)), out)
         out.flush()
     if sentinels:
         notes.add(
@@ -47,14 +44,6 @@ def list_readings(path: Path, settings: FileFormat, out: BinaryIO, guard: Callab
     return notes.texts()
 
 
-def _csv_cell(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
-
-
-def _lines(readings: Readings, names: pa.Array) -> pa.Buffer:
-    moments, codes = np.unique(readings.time, return_inverse=True)
-    stamps = np.datetime_as_string(moments.astype("M8[us]"), "us" if (moments % SECOND).any() else "s", "UTC")
-    values = pa.array(readings.value, mask=np.isnan(readings.value)).cast(pa.string()).fill_null("")
-    values = pc.binary_join_element_wise(values, "\n", "")
-    lines = pc.binary_join_element_wise(names.take(readings.instrument), pa.array(stamps).take(codes), values, ",")
-    return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
+def _table(readings: Readings, names: Iterable[str]) -> pa.Table:
+    instrument, time = words_column(readings.instrument, names), pa.array(readings.time, TIME)
+    return pa.table({"instrument": instrument, "time": time, "value": numbers_column(readings.value)})

@@ -1,0 +1,79 @@
+"""`damstream rejected`: input that was set aside."""
+
+from typing import Annotated
+
+import typer
+
+from damstream.cli.shared import DatabaseOption, note, print_csv
+from damstream.errors import DamstreamError
+
+app = typer.Typer()
+rejected = typer.Typer(help="Input that was set aside, with the reasons.", no_args_is_help=True)
+app.add_typer(rejected, name="rejected")
+
+Ids = Annotated[list[int] | None, typer.Argument(metavar="[ID]...", help="Only these.")]
+OfSite = Annotated[str | None, typer.Option("--site", metavar="ID", help="Only this dam's.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Only those whose reason contains this.")]
+Everything = Annotated[bool, typer.Option("--all", help="All of them.")]
+
+
+@rejected.command("list")
+def list_rejected(ids: Ids = None, site: OfSite = None, reason: Reason = "", database: DatabaseOption = None) -> None:
+    """Print it as CSV, oldest first. Messages are cut short unless you give ids."""
+    from damstream.storage import open_store
+    from damstream.times import iso
+
+    pages, length = open_store(database).rejected.pages(site, reason, ids or ()), None if ids else 200
+    rows = (
+        (each.id, iso(each.received), each.site, each.source, each.reason, each.text(length))
+        for page in pages
+        for each in page
+    )
+    print_csv(["id", "received", "site", "source", "reason", "message"], rows)
+
+
+@rejected.command()
+def resubmit(
+    ids: Ids = None,
+    site: OfSite = None,
+    reason: Reason = "",
+    everything: Everything = False,
+    history: Annotated[bool, typer.Option("--history", help="Page nobody.")] = False,
+    database: DatabaseOption = None,
+) -> None:
+    """Send it in again, as after adding the instrument that it names. What is still unusable comes back here."""
+    from contextlib import closing
+
+    from damstream.storage import open_store
+    from damstream.stream.publish import open_publisher
+    from damstream.stream.publish import resubmit as send_again
+
+    _require_choice(ids or site or reason or everything)
+    store = open_store(database)
+    with closing(open_publisher(store)) as publisher:
+        count = send_again(store, publisher, store.rejected.pages(site, reason, ids or ()), history=history)
+    note(f"Resubmitted {count:,} messages.")
+
+
+@rejected.command()
+def discard(
+    ids: Ids = None,
+    site: OfSite = None,
+    reason: Reason = "",
+    everything: Everything = False,
+    database: DatabaseOption = None,
+) -> None:
+    """Delete it for good."""
+    from damstream.storage import open_store
+
+    _require_choice(ids or site or reason or everything)
+    store, count = open_store(database), 0
+    for page in store.rejected.pages(site, reason, ids or ()):
+        store.rejected.remove([each.id for each in page])
+        count += len(page)
+    note(f"Discarded {count:,} messages.")
+
+
+def _require_choice(choice: object) -> None:
+    if not choice:
+        raise DamstreamError("say which: give ids, --site, --reason or --all")
