@@ -1,4 +1,4 @@
-"""The commands, from start to exit, on a small and a large simulated dam; and the memory that `run` takes."""
+"""The commands and jobs of a running dam, small and large, and the memory that `run` takes. The dams are simulated."""
 
 import os
 import subprocess
@@ -7,35 +7,51 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import chdir, closing, suppress
-from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 
 from benchmarks import stream_site
-from benchmarks.harness import Figure, command, seconds
+from benchmarks.harness import Figure, damstream, seconds, small_and_large
 from damstream.storage import Store, open_store
+from damstream.storage.journal import Reprocess
 from damstream.storage.merge import tidy
+from damstream.stream import tasks
 from damstream.stream.keeper import Keeper
 from damstream.stream.publish import open_publisher
-from damstream.times import DAY, iso
+from damstream.times import DAY, EARLIEST, iso
 
 HOURS = 30 * 24
-COMMANDS = (
-    "read in.csv",
-    "init in.csv",
-    "check site.toml",
-    "appraise site.toml in.csv",
-    "appraise site.toml",
-    "grader export site.toml in.csv",
-    "alarms list site.toml",
-    f"mode changes site.toml --since {iso(stream_site.START + 20 * DAY)}",
-    "models list site.toml",
-    "what-if site.toml --level 230",
-    f"report site.toml --from {iso(stream_site.START)} --out report",
-    "backup backup.db",
-    "publish site.toml in.csv --database other.db",
-)
+COMMANDS = {
+    "read": "read in.csv",
+    "init": "init in.csv",
+    "check": "check site.toml",
+    "appraise_file": "appraise site.toml in.csv",
+    "appraise": "appraise site.toml",
+    "grader_export": "grader export site.toml",
+    "alarms_list": "alarms list site.toml",
+    "alarms_audit": "alarms audit site.toml",
+    "pages": "pages site.toml",
+    "rejected_list": "rejected list",
+    "mode_changes": f"mode changes site.toml --since {iso(stream_site.START + 20 * DAY)}",
+    "models_list": "models list site.toml",
+    "models_show": "models show site.toml P0000",
+    "what_if": "what-if site.toml --level 230",
+    "report": f"report site.toml --from {iso(stream_site.START)} --out report",
+    "backup": "backup backup.db",
+    "restore": "restore backup.db --database restored.db",
+    "publish": "publish site.toml in.csv --database other.db",
+}
+# Each of these waits until the running service has put it into effect.
+DECISIONS = {
+    "alarms_shelve": "alarms shelve site.toml P0000 --until 1h --by me",
+    "enter_check": "enter check site.toml P0000 90 --by me",
+    "models_approve": "models approve site.toml P0000 --by me",
+    "models_accept_level": f"models accept-level site.toml P0001 --since {iso(stream_site.START + 20 * DAY)} --by me",
+    "grader_activate": "grader activate site.toml --by me",
+    "mode_start": "mode start site.toml flood --until 1h --by me",
+}
 
 
 def make_dam(instruments: int, modelled: int) -> Store:
@@ -67,8 +83,8 @@ def memory_mb(pid: int) -> list[float]:
     return [0]
 
 
-def peak_of_run(store: Store, instruments: int, watch_s: int = 60) -> tuple[float, float]:
-    """All services, embedded, catching up on ten days and then training: alone, and with their jobs' processes."""
+def while_running(store: Store, instruments: int, watch_s: int) -> tuple[list[list[float]], dict[str, float]]:
+    """All services, embedded, catching up on ten days and then running their jobs: their memory, and the decisions."""
     site = store.site("standard")
     with closing(open_publisher(store)) as publisher:
         publisher.publish(site, stream_site.readings(HOURS, 10 * 24, instruments))
@@ -80,25 +96,36 @@ def peak_of_run(store: Store, instruments: int, watch_s: int = 60) -> tuple[floa
         while time.monotonic() < deadline:
             samples.append(memory_mb(run.pid))
             time.sleep(0.1)
+        times = {name: damstream(line) for name, line in DECISIONS.items()}
         run.terminate()
     assert len(store.record(site).readings("P0000")) == HOURS + 10 * 24
-    return max(sample[0] for sample in samples), max(map(sum, samples))
+    return samples, times
+
+
+def jobs(store: Store) -> dict[str, float]:
+    """On a copy of the database, and without the start of the job's process."""
+    site, text = store.site("standard"), Path("site.toml").read_text()
+    task = tasks.Task(store, site, Path(), store.journal.head(site.id)[1])
+    times = {"restart": seconds(lambda: Keeper(store, text), 1), "outlook_job": seconds(lambda: tasks.outlook(task), 1)}
+    keeper = Keeper(store, text)
+    keeper.apply(Reprocess(since=EARLIEST))
+    keeper.commit()
+    return times | {"reprocess_job": seconds(lambda: tasks.reprocess(task), 1)}
+
+
+def measure(instruments: int, modelled: int, watch_s: int) -> tuple[list[list[float]], dict[str, float]]:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), closing(make_dam(instruments, modelled)) as store:
+        times = {name: damstream(line) for name, line in COMMANDS.items()}
+        with closing(open_store("restored.db")) as copy:
+            times |= jobs(copy)
+        samples, decisions = while_running(store, instruments, watch_s)
+    return samples, times | decisions
 
 
 def run() -> Iterator[Figure]:
-    os.environ["DAMSTREAM_PAGE_URL"] = "json://127.0.0.1/unused"  # for `check`, which sends nothing
-    times: dict[str, list[float]] = {line: [] for line in COMMANDS}
-    for instruments, modelled in ((20, 4), (5000, 500)):
-        with tempfile.TemporaryDirectory() as folder, chdir(folder), closing(make_dam(instruments, modelled)) as store:
-            for line in COMMANDS:
-                times[line].append(seconds(partial(command, "-m", "damstream", *line.split()), 1))
-            if instruments == 5000:
-                alone, with_jobs = peak_of_run(store, instruments)
-                yield Figure("run_memory", alone, "MB", "5,000 hourly instruments, 500 models", at_most=1024)
-                yield Figure("run_memory_with_jobs", with_jobs, "MB", "while jobs train and look ahead", at_most=1024)
-    for line, (small, large) in times.items():
-        name = "_".join(
-            word.removesuffix(".csv") for word in line.split(" --")[0].split() if not word.endswith((".toml", ".db"))
-        )
-        yield Figure(f"command_{name}", large, "s", f"3.6 million readings of 5,000 instruments; {small:.1f} s for 20")
-    del os.environ["DAMSTREAM_PAGE_URL"]
+    with patch.dict(os.environ, DAMSTREAM_PAGE_URL="json://127.0.0.1/unused"):  # for `check`, which sends nothing
+        (_, small), (samples, large) = measure(20, 4, 10), measure(5000, 500, 130)
+    alone, with_jobs = max(sample[0] for sample in samples), max(map(sum, samples))
+    yield Figure("run_memory", alone, "MB", "5,000 hourly instruments, 500 models", at_most=1024)
+    yield Figure("run_memory_with_jobs", with_jobs, "MB", "with the processes of its jobs", at_most=1024)
+    yield from small_and_large("command", small, large, "3.6 million readings of 5,000 instruments; {} for 20")

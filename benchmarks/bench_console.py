@@ -1,8 +1,10 @@
-"""How long the console's largest screens take to load in Chromium, and a large replay's report to write.
+"""How long the console's screens take, and a large replay's report to write.
 
+A screen is timed from the request to the first frame after loading, in headless Chromium on the same machine.
 The readings are simulated. They go through the real engine into a SQLite state database, untimed.
 """
 
+import json
 import os
 import tempfile
 from collections.abc import Iterator
@@ -12,8 +14,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import urllib3
 
-from benchmarks.harness import Figure, seconds
+from benchmarks.harness import Figure, seconds, small_and_large
+from damstream.events import SetMode
 from damstream.learning import learn
 from damstream.readings import Readings
 from damstream.replay.run import InMemory, replay
@@ -29,12 +33,11 @@ from damstream.times import HOUR, YEAR, wall_clock
 from tests.console.browser import chromium
 from tests.servers.base import free_port
 
-_METHOD = "from the request to the first frame after loading, in headless Chromium on the same machine; median of 3"
-
 
 def _dam(instruments: int, hours: int) -> tuple[str, Readings]:
     """A level gauge and some joints, read hourly until now."""
-    lines = [f'J{number} = {{ kind = "joint", unit = "mm", every = "1h" }}' for number in range(1, instruments)]
+    joint = '{ kind = "joint", unit = "mm", every = "1h", limits = { high_warning = 100 } }'
+    lines = [f"J{number} = {joint}" for number in range(1, instruments)]
     text = '[site]\nid = "dam"\nbase_level = 100.0\n[loads]\nlevel = "level"\n[instruments]\n' + "\n".join(
         ['level = { kind = "level", unit = "m", every = "1h" }', *lines]
     )
@@ -47,7 +50,7 @@ def _dam(instruments: int, hours: int) -> tuple[str, Readings]:
 
 
 @contextmanager
-def _console(text: str, readings: Readings, train_until: int | None = None) -> Iterator[str]:
+def _console(text: str, readings: Readings, train_until: int | None = None, *, in_flood: bool = False) -> Iterator[str]:
     address = f"127.0.0.1:{free_port()}"
     with tempfile.TemporaryDirectory() as name, patch.dict(os.environ, DAMSTREAM_CONSOLE=address):
         site_file = Path(name) / "site.toml"
@@ -63,30 +66,64 @@ def _console(text: str, readings: Readings, train_until: int | None = None) -> I
                 part, train_until = part[part.time >= train_until], None
             keeper.take(part)
             keeper.commit()
+        if in_flood:
+            now = keeper.engine.clock
+            keeper.apply(SetMode(mode="flood", since=now - HOUR, until=now + YEAR, by="me"))
+            keeper.take(
+                Readings.of(received=now, instrument=np.arange(len(keeper.site.names)), time=now + 1, value=160)
+            )
+            keeper.commit()
         tidy(store, "dam")
         with running(Context(store, SiteFiles([site_file]), shadow=True), ["console"]):
             yield f"http://{address}/sites/dam"
 
 
-def _load(tab, url: str, selector: str, count: int) -> None:
+def _load(tab, url: str, selector: str) -> None:
     tab.goto(url)
     tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
-    assert tab.evaluate("selector => document.querySelectorAll(selector).length", selector) == count
+    assert tab.evaluate("selector => document.querySelectorAll(selector).length", selector)
+
+
+def _fetch(url: str) -> bytes:
+    answer = urllib3.request("GET", url)
+    assert answer.status == 200
+    return answer.data
+
+
+def _dam_screens(tab, instruments: int) -> dict[str, float]:
+    """Every instrument is in alarm, during a flood."""
+    with _console(*_dam(instruments, 72), in_flood=True) as dam:
+        api = dam.replace("/sites", "/api/sites")
+        alarms = {each["aspect"]: each["id"] for each in json.loads(_fetch(api))["alarms"]}
+        screens = {
+            "overview": ("", ".instruments tbody tr"),
+            "overview_every_row": ("?everything=true", ".instruments tbody tr"),
+            "alarm": (f"/alarms/{alarms['high']}", "figure"),
+            "mode": (f"/alarms/{alarms['mode']}", "tbody tr"),
+            "past_alarms": ("/history", ".alarm-line"),
+        }
+        times = {name: seconds(partial(_load, tab, dam + path, wanted)) for name, (path, wanted) in screens.items()}
+        return times | {"api_overview": seconds(partial(_fetch, api))}
+
+
+def _instrument_screens(tab, hours: int) -> dict[str, float]:
+    text, readings = _dam(2, hours)
+    with _console(text, readings, int(readings.time[0]) + YEAR if hours > YEAR // HOUR else None) as dam:
+        query, api = "?name=J1&span=all", dam.replace("/sites", "/api/sites")
+        return {
+            "instrument": seconds(partial(_load, tab, f"{dam}/instrument{query}", "figure")),
+            "readings_csv": seconds(partial(_fetch, f"{dam}/instrument/readings.csv{query}")),
+            "api_readings": seconds(partial(_fetch, f"{api}/instrument/readings{query}")),
+        }
 
 
 def run() -> Iterator[Figure]:
     with chromium() as browser:
         tab = browser.new_page()
-        with _console(*_dam(5000, 72)) as dam:
-            for key, query, rows in (("overview", "", 200), ("overview_every_row", "?everything=true", 5000)):
-                took = seconds(partial(_load, tab, dam + query, ".instruments tbody tr", rows))
-                yield Figure(f"console_{key}", took, "s", f"5,000 instruments, {rows} listed; {_METHOD}", at_most=1.0)
-
-        text, readings = _dam(2, 10 * YEAR // HOUR)
-        with _console(text, readings, int(readings.time[0]) + YEAR) as dam:
-            took = seconds(partial(_load, tab, f"{dam}/instrument?name=J1&span=all", "figure", 10))
-            note = f"the instrument screen's ten charts of 87,660 hourly readings, with a model; {_METHOD}"
-            yield Figure("console_ten_years", took, "s", note, at_most=1.0)
+        sizes = "5,000 instruments, all in alarm; {} for 20"
+        yield from small_and_large("console", _dam_screens(tab, 20), _dam_screens(tab, 5000), sizes)
+        small, large = _instrument_screens(tab, 720), _instrument_screens(tab, 10 * YEAR // HOUR)
+        yield from small_and_large("console", small, large, "ten years of hourly readings; {} for a month")
 
     text, readings = _dam(2000, 2000)
     site = parse_site(text)

@@ -1,10 +1,12 @@
 """Reading simulated files into sorted readings, beside pandas told each file's layout."""
 
+import csv
 import resource
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from damstream.site import Site, parse_site
 from damstream.times import EARLIEST
 
 INSTRUMENTS, SCANS = 40, 50_000
+EUROPEAN = "%d.%m.%Y %H:%M"
 NAMES = [f"PZ{k}" for k in range(INSTRUMENTS)]
 
 
@@ -37,41 +40,68 @@ def ours(path: Path, site: Site) -> int:
         return sum(map(len, history.chunks()))
 
 
-def pandas_wide(path: Path, date_format: str, **how: str) -> int:
-    frame = pd.read_csv(path, **how)
+def in_order(frame: pd.DataFrame, date_format: str = "ISO8601") -> int:
+    """What is left for pandas to do once it has the cells."""
     frame.index = pd.to_datetime(frame.pop("time"), format=date_format, utc=True)
-    return len(frame.sort_index(kind="stable").stack())
+    frame = frame.sort_index(kind="stable")
+    return len(frame if "instrument" in frame else frame.stack())
 
 
-def pandas_long(path: Path) -> int:
-    frame = pd.read_csv(path, dtype={"instrument": "category"})
-    frame["time"] = pd.to_datetime(frame["time"], format="ISO8601", utc=True)
-    return len(frame.sort_values("time", kind="stable"))
+def long(wide: pd.DataFrame) -> pd.DataFrame:
+    return wide.stack().rename_axis(["time", "instrument"]).rename("value").reset_index()
+
+
+def write_toa5(wide: pd.DataFrame, path: Path) -> None:
+    header = [["TOA5", "logger"], ["time", *NAMES], ["TS", *["m"] * INSTRUMENTS], ["", *["Smp"] * INSTRUMENTS]]
+    lines = "".join(",".join(f'"{cell}"' for cell in row) + "\n" for row in header)
+    path.write_text(lines + wide.to_csv(header=False, quoting=csv.QUOTE_NONNUMERIC))
+
+
+# For each format: how to write it, how pandas reads it, and the scans in the large file.
+FORMATS = {
+    "wide": (pd.DataFrame.to_csv, lambda path: in_order(pd.read_csv(path)), SCANS),
+    "long": (
+        lambda wide, path: long(wide).to_csv(path, index=False),
+        lambda path: in_order(pd.read_csv(path, dtype={"instrument": "category"})),
+        SCANS,
+    ),
+    "european": (
+        lambda wide, path: wide.to_csv(path, sep=";", decimal=",", date_format=EUROPEAN),
+        lambda path: in_order(pd.read_csv(path, sep=";", decimal=","), EUROPEAN),
+        SCANS,
+    ),
+    "toa5": (write_toa5, lambda path: in_order(pd.read_csv(path, skiprows=[0, 2, 3])), SCANS),
+    "parquet": (
+        lambda wide, path: wide.reset_index().to_parquet(path),
+        lambda path: in_order(pd.read_parquet(path)),
+        SCANS,
+    ),
+    "jsonl": (
+        lambda wide, path: long(wide).to_json(path, orient="records", lines=True, date_format="iso"),
+        lambda path: in_order(pd.read_json(path, lines=True, convert_dates=False)),
+        SCANS // 4,
+    ),
+    "xlsx": (
+        lambda wide, path: wide.to_excel(path, engine="xlsxwriter"),
+        lambda path: in_order(pd.read_excel(path, engine="calamine")),
+        SCANS // 4,
+    ),
+}
 
 
 def run() -> Iterator[Figure]:
-    site, wide, count = parse_site(site_text()), simulated(SCANS), INSTRUMENTS * SCANS
+    site = parse_site(site_text())
     with tempfile.TemporaryDirectory() as folder:
-        path, european = Path(folder, "readings.csv"), "%d.%m.%Y %H:%M"
-        cases = {
-            "wide": (lambda: wide.to_csv(path), lambda: pandas_wide(path, "ISO8601")),
-            "long": (
-                lambda: wide.stack().rename_axis(["time", "instrument"]).rename("value").to_csv(path),
-                lambda: pandas_long(path),
-            ),
-            "european": (
-                lambda: wide.to_csv(path, sep=";", decimal=",", date_format=european),
-                lambda: pandas_wide(path, european, sep=";", decimal=","),
-            ),
-        }
-        for name, (write, peer) in cases.items():
-            write()
-            assert ours(path, site) == peer() == count
-            mine, theirs = seconds(lambda: ours(path, site)), seconds(peer)
-            yield Figure(
-                f"read_{name}_vs_pandas", theirs / mine, "x", f"{count:,} readings: {mine:.2f} s, pandas {theirs:.2f} s"
-            )
-        yield _calibration(path)
+        for name, (write, peer, scans) in FORMATS.items():
+            path, times = Path(folder, f"readings.{name}"), []
+            for count in (100, scans):
+                write(simulated(count), path)
+                assert ours(path, site) == peer(path) == count * INSTRUMENTS
+                times.append((seconds(partial(ours, path, site)), seconds(partial(peer, path))))
+            (small, _), (mine, theirs) = times
+            note = f"{scans * INSTRUMENTS:,} readings: {mine:.2f} s, pandas {theirs:.2f} s; {small:.3f} s for 4,000"
+            yield Figure(f"read_{name}_vs_pandas", theirs / mine, "x", note)
+        yield _calibration(Path(folder, "readings.wide"))
 
 
 def _calibration(path: Path) -> Figure:

@@ -33,6 +33,7 @@ from damstream.stream.publish import open_publisher
 from damstream.stream.services import running
 from damstream.stream.settings import InfluxSettings, KafkaSettings
 from damstream.stream.topic import ensure_topic
+from damstream.stream.writer import write_again
 from damstream.times import to_datetime, wall_clock
 from tests.servers.base import wait_until
 from tests.servers.influx import Influx
@@ -104,6 +105,15 @@ class Bench:
         total = len(readings) + WARM_HOURS * len(SITE.names)
         rate = total / (time.perf_counter() - started)
         yield Figure("merging", rate, "readings/s", "sorting chunks by instrument, a background job not in those times")
+        self.new_bucket()
+        write_again(self.context.store, SITE.id)
+        context = context_for(self.folder, TEXT, database=self.context.store.database.name)
+        with running(context, ["write"]):
+            started = time.perf_counter()
+            wait_until(lambda: is_written(context.store, SITE.id))
+            rate = total / (time.perf_counter() - started)
+        self.assert_stored(total)
+        yield Figure("rebuild_influx", rate, "readings/s", "from merged chunks, into an empty bucket")
         with self.context.store.database.read() as connection:
             size = sum(connection.scalar(select(func.sum(func.length(table.c.data)))) for table in (journal, chunks))
         yield Figure("stored_size", size / total, "B/reading", "the journal and the results, once merged")

@@ -4,7 +4,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,3 +44,14 @@ def command(*arguments: object) -> None:
     subprocess.run(
         [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True
     )
+
+
+def damstream(line: str) -> float:
+    """The seconds that a command takes, from start to exit."""
+    return seconds(lambda: command("-m", "damstream", *line.split()), 1)
+
+
+def small_and_large(prefix: str, small: dict[str, float], large: dict[str, float], sizes: str) -> Iterator[Figure]:
+    """`sizes` describes the large input, and has a place for the small one's time."""
+    for name, taken in large.items():
+        yield Figure(f"{prefix}_{name}", taken, "s", sizes.format(f"{small[name]:.2g} s"))

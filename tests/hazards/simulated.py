@@ -81,13 +81,13 @@ def true_depth(ratio, co2, days):
     return 4 * ratio**2 * np.sqrt(co2 * days)
 
 
-def specimens_csv(path, concentrations=(3, 5, 20), misreported=False):
-    """Ten studies. The last may be of ordinary air, listed with a chamber's CO₂."""
+def specimens_csv(path, concentrations=(3, 5, 20), misreported=False, studies=10):
+    """The tenth study may be of ordinary air, listed with a chamber's CO₂."""
     random, lines = (
         np.random.default_rng(0),
         ["Number,Cement (kg/m³),w/b,CO₂ (%),Time (√d),Carbonation depth (mm),Study"],
     )
-    for study in range(10):
+    for study in range(studies):
         co2, bias = concentrations[study % len(concentrations)], random.lognormal(0, 0.1)
         name, real = f"[{study}]", 0.04 if misreported and study == 9 else co2
         for ratio in random.uniform(0.35, 0.7, 4).round(2):

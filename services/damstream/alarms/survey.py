@@ -24,13 +24,20 @@ def survey(site: Site, record: Record, since: int) -> list[Shift]:
     """Those not yet read come first, and then the site file's order."""
     shifts = []
     for name, instrument in site.instruments.items():
-        rows = record.readings(name, since - max(30 * DAY, 10 * instrument.every))
-        read = ~np.isnan(rows.value)
-        before = rows[read & (rows.time < since)][-1:]
-        after = rows[read & (rows.time >= since)][-1:]
-        change = after.value - before.value
-        figures = (before.value, after.value, change, change - (after.expected - before.expected))
+        for reach in (3 * instrument.every, max(30 * DAY, 10 * instrument.every)):  # the first is far quicker to read
+            rows = record.readings(name, since - reach)
+            read = np.flatnonzero(~np.isnan(rows.value))
+            if earlier := int(rows.time[read].searchsorted(since)):
+                break
+        before, after = read[:earlier][-1:], read[earlier:][-1:]
+        change = rows.value[after] - rows.value[before]
+        figures = (
+            rows.value[before],
+            rows.value[after],
+            change,
+            change - (rows.expected[after] - rows.expected[before]),
+        )
         first, last, moved, unexplained = (known(figure[0]) if len(figure) else None for figure in figures)
-        read_at = int(after.time[0]) if len(after) else None
+        read_at = int(rows.time[after[0]]) if len(after) else None
         shifts.append(Shift(name, instrument.unit, first, last, moved, unexplained, read_at))
     return sorted(shifts, key=lambda shift: shift.read_at is not None)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from damstream.errors import DamstreamError
 from damstream.ingest import words
 from damstream.ingest.formats.jsonlines import decode, flatten
+from damstream.ingest.grid import cell_text
 from damstream.ingest.names import Names
 from damstream.ingest.notes import quoted
 from damstream.ingest.numbers import is_missing, spelt
@@ -26,7 +27,8 @@ def messages_in(topic: str, payload: bytes, received: int | None, names: Names) 
         raise DamstreamError("neither a number nor JSON")
     scans: list[Scan] = []
     for item in content if isinstance(content, list) else [content]:
-        for record in flatten(item if isinstance(item, dict) else {"value": item}):
+        for typed in flatten(item if isinstance(item, dict) else {"value": item}):
+            record = {key: cell_text(cell) for key, cell in typed.items()}
             if record.pop("site", names.site.id) != names.site.id:
                 raise DamstreamError(f"the message is not for site {names.site.id!r}")
             time = _time(record, received, names)

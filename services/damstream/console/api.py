@@ -11,7 +11,7 @@ from fastapi.openapi.utils import get_openapi
 from damstream.actions.decisions import Outcome
 from damstream.console import actions, views
 from damstream.console.access import LOGGED_IN, User
-from damstream.console.series import Grade, InPeriod, Reading
+from damstream.console.series import Grade, InPeriod, Reading, as_rows
 from damstream.console.visit import AtDam, root_of, visits
 from damstream.errors import DamstreamError
 from damstream.times import iso
@@ -49,7 +49,11 @@ def _described(answer: Any, body: type[actions.Action] | None = None) -> dict[st
 
 
 def _json(view: Any) -> Response:
-    return Response(msgspec.json.encode(_with_iso_times(msgspec.to_builtins(view))), media_type="application/json")
+    return _encoded(_with_iso_times(msgspec.to_builtins(view)))
+
+
+def _encoded(value: Any) -> Response:
+    return Response(msgspec.json.encode(value), media_type="application/json")
 
 
 def _with_iso_times(value: Any, key: str = "") -> Any:
@@ -112,16 +116,14 @@ def model(visit: AtDam, name: str) -> Response:
 
 @router.get("/sites/{site:path}/instrument/readings", **_described(list[Reading]))
 def readings(series: InPeriod) -> Response:
-    found: list[Reading] = []
-    for part in series.readings():
-        if len(found := found + part) > MOST_READINGS:
-            raise DamstreamError(f"an answer holds at most {MOST_READINGS:,} readings: ask for a shorter period")
-    return _json(found)
+    if len(table := series.readings()) > MOST_READINGS:
+        raise DamstreamError(f"an answer holds at most {MOST_READINGS:,} readings: ask for a shorter period")
+    return _encoded(as_rows(Reading, table))
 
 
 @router.get("/sites/{site:path}/instrument/quality", **_described(list[Grade]))
 def quality(series: InPeriod) -> Response:
-    return _json(series.grades())
+    return _encoded(as_rows(Grade, series.grades()))
 
 
 def _on_instrument(kind: type[actions.Action]) -> Callable[..., Response]:

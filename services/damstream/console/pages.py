@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 
 import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 
 from damstream.actions.decisions import Outcome
 from damstream.alarms.records import Alarm
@@ -15,7 +15,7 @@ from damstream.alarms.survey import survey
 from damstream.console import actions, charts, views
 from damstream.console.access import COOKIE, LOGGED_IN, LOGIN_LASTS, Access, User
 from damstream.console.health import health
-from damstream.console.series import SPANS, Grade, InPeriod, Reading
+from damstream.console.series import SPANS, InPeriod
 from damstream.console.standing import STALE, STATES
 from damstream.console.visit import AtDam, Visit, root_of, visits
 from damstream.quality.schedule import period_at
@@ -152,8 +152,8 @@ def instrument(request: Request, series: InPeriod) -> Response:
 @router.get("/sites/{site:path}/instrument/{table}.csv")
 def download(series: InPeriod, table: Literal["readings", "quality"]) -> Response:
     file_name = quote(f"{series.name} {table}.csv", safe="")
-    return StreamingResponse(
-        series.csv(Reading if table == "readings" else Grade),
+    return Response(
+        series.csv(series.readings() if table == "readings" else series.grades()),
         media_type="text/csv",
         headers={"Content-Disposition": f"attachment; filename*=UTF-8''{file_name}"},
     )

@@ -1,26 +1,29 @@
 """An instrument's readings and grades over a period, as rows for CSV and JSON."""
 
-from collections.abc import Iterator
+import codecs
+import io
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 from fastapi import Depends, Query
 
 from damstream.console.standing import standings
 from damstream.console.visit import AtDam, Visit
 from damstream.errors import DamstreamError
-from damstream.quality.records import FACTORS, GRADES
-from damstream.readings import flag_names
-from damstream.report.spreadsheet import csv_text
-from damstream.times import EARLIEST, YEAR, iso, parse_duration, parse_time
+from damstream.quality.records import GRADES, Quality
+from damstream.readings import Scored, coded_flags
+from damstream.report.large_csv import TIME, iso_times, numbers_column, words_column, write_csv
+from damstream.times import EARLIEST, YEAR, parse_duration, parse_time
 
 SPANS = {"7d": "Week", "30d": "Month", "1y": "Year", "10y": "10 years", "all": "All"}
-_ROWS_AT_ONCE = 20_000
+Time = Annotated[str, msgspec.Meta(extra_json_schema={"format": "date-time"})]
 
 
 class Reading(msgspec.Struct, frozen=True):
-    time: int
+    time: Time
     value: float | None
     flag: str
     expected: float | None
@@ -35,7 +38,7 @@ class Reading(msgspec.Struct, frozen=True):
 
 
 class Grade(msgspec.Struct, frozen=True):
-    time: int
+    time: Time
     grade: str
     f1: float | None
     f2: float | None
@@ -53,24 +56,33 @@ class Series:
     end: int
     span: str  # empty where dates were given
 
-    def readings(self) -> Iterator[list[Reading]]:
+    def readings(self) -> pa.Table:
         rows = self.visit.record.readings(self.name, self.start, self.end)
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
-            part = rows[first : first + _ROWS_AT_ONCE]
-            columns: dict[str, Any] = {name: column.tolist() for name, column in part.columns().items()}
-            columns |= {"value": part.shown_value().tolist(), "flag": map(flag_names, columns["flag"])}
-            yield list(map(Reading, *(columns[name] for name in Reading.__struct_fields__)))
+        return _table(
+            Reading, rows, value=numbers_column(rows.shown_value()), flag=words_column(*coded_flags(rows.flag))
+        )
 
-    def grades(self) -> list[Grade]:
+    def grades(self) -> pa.Table:
         rows = self.visit.record.quality(self.name, self.start, self.end)
-        factors = (getattr(rows, factor).tolist() for factor in FACTORS)
-        return list(map(Grade, rows.time.tolist(), (GRADES[code] for code in rows.grade), *factors))
+        return _table(Grade, rows, grade=words_column(rows.grade, GRADES))
 
-    def csv(self, kind: type[Reading | Grade]) -> Iterator[bytes]:
-        # Without the byte-order mark, Excel garbles names outside ASCII.
-        yield csv_text([["instrument", *kind.__struct_fields__]]).encode("utf-8-sig")
-        for rows in self.readings() if kind is Reading else [self.grades()]:
-            yield csv_text((self.name, iso(row.time), *msgspec.structs.astuple(row)[1:]) for row in rows).encode()
+    def csv(self, table: pa.Table) -> bytes:
+        named = table.add_column(0, "instrument", words_column(np.zeros(len(table)), [self.name]))
+        file = io.BytesIO()
+        file.write(codecs.BOM_UTF8)  # Without it, Excel garbles names outside ASCII.
+        write_csv(iter([named]), file)
+        return file.getvalue()
+
+
+def as_rows(kind: type[Reading | Grade], table: pa.Table) -> list[Any]:
+    times = iso_times(table["time"].cast(pa.int64()).to_numpy())
+    return list(map(kind, times, *(column.to_numpy().tolist() for column in table.columns[1:])))
+
+
+def _table(kind: type[Reading | Grade], rows: Scored | Quality, **given: pa.Array) -> pa.Table:
+    given["time"] = pa.array(rows.time, TIME)
+    names = kind.__struct_fields__
+    return pa.table({name: given[name] if name in given else numbers_column(getattr(rows, name)) for name in names})
 
 
 def _series(

@@ -1,13 +1,12 @@
 """Models compared by rolling origin: each is fitted on the readings before a time, and tested on those after it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from time import process_time
 from typing import NamedTuple, get_args
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from damstream.errors import DamstreamError
 from damstream.forecast.classic_fit import fit_classic
@@ -17,6 +16,7 @@ from damstream.forecast.rivals import RIVALS, fit_rival
 from damstream.forecast.sample import Past, Sample, sound_readings
 from damstream.forecast.scoring import Z95
 from damstream.forecast.training import model_kind
+from damstream.parallel import each_of
 from damstream.progress import Progress, ignored
 from damstream.results import Record
 from damstream.site import Site
@@ -27,6 +27,8 @@ from damstream.times import DAY, LATEST
 CONTESTANTS = (*get_args(ModelKind), *RIVALS, "last-reading")
 NEXT_READING = "hybrid-forecast"  # scored whenever the hybrid is
 
+_AT_ONCE = 16  # instruments whose samples are in memory together
+_WORTH_WORKERS = 16  # fits
 _RUNS, _RUN = 20, 200  # of dense readings, so many runs of so many in a row are tested after each origin
 
 
@@ -82,14 +84,22 @@ def evaluate(
     """Each origin's test runs to the next. An instrument with too few readings on either side of one is left out."""
     if unknown := [model for model in models if model not in CONTESTANTS]:
         raise DamstreamError(f"{unknown[0]!r} is not a model: choose from {', '.join(CONTESTANTS)}")
-    periods, trials = list(pairwise([*sorted(set(origins)), LATEST])), []
+    periods = list(pairwise([*sorted(set(origins)), LATEST]))
+    trials: list[Trial] = []
     for number, (origin, end) in enumerate(periods):
         before, after = Past(site, record, origin), Past(site, record, end)
-        for position, name in enumerate(names):
-            progress("Fitting", number * len(names) + position, len(periods) * len(names))
-            if (train := before.samples({name: None}).get(name)) and (test := _test_readings(after, name, origin)):
-                with threadpool_limits(1):
-                    trials += [trial for model in models for trial in _trials(name, model, origin, train, test)]
+        for first in range(0, len(names), _AT_ONCE):
+            some = names[first : first + _AT_ONCE]
+            jobs = [
+                (name, model, origin, train, test)
+                for name, train in before.samples(dict.fromkeys(some)).items()
+                if (test := _test_readings(after, name, origin))
+                for model in models
+            ]
+            slow = len(periods) * len(names) * len(models) >= _WORTH_WORKERS
+            for found in each_of(_trials, jobs, on_all_cores=slow):
+                progress("Fitting", number * len(names) + names.index(found[0].instrument), len(periods) * len(names))
+                trials += found
     return trials
 
 
@@ -107,7 +117,7 @@ def _test_readings(past: Past, name: str, origin: int) -> Sample | None:
     return test if test.spread.sum() >= 3 else None
 
 
-def _trials(name: str, model: str, origin: int, train: Sample, test: Sample) -> Iterator[Trial]:
+def _trials(name: str, model: str, origin: int, train: Sample, test: Sample) -> list[Trial]:
     started = process_time()
 
     def trial(label: str, predicted: Floats, sd: Floats | float) -> Trial:
@@ -119,16 +129,16 @@ def _trials(name: str, model: str, origin: int, train: Sample, test: Sample) -> 
     if model == "last-reading":
         seconds = 0.0
         steps = np.diff(test.value[test.time < origin] if np.sum(test.time < origin) > 2 else train.value)
-        yield trial(model, np.r_[train.value[-1], test.value[:-1]], float(np.sqrt(np.mean(steps**2))))
-    elif model in RIVALS:
+        return [trial(model, np.r_[train.value[-1], test.value[:-1]], float(np.sqrt(np.mean(steps**2))))]
+    if model in RIVALS:
         predict, sd = fit_rival(model, train)
         seconds = process_time() - started
-        yield trial(model, predict(test), sd)
-    else:
-        hybrid = fit_hybrid(train, (int(train.time[0]), origin)) if model == "hybrid" else None
-        body = hybrid or fit_classic(model_kind(model), train)
-        seconds = process_time() - started
-        expected = body.expect(test.time, test.loads)
-        yield trial(model, expected.value, expected.sd)
-        if hybrid:
-            yield trial(NEXT_READING, *forecast_series(hybrid.record, test.time, test.value, expected))
+        return [trial(model, predict(test), sd)]
+    hybrid = fit_hybrid(train, (int(train.time[0]), origin)) if model == "hybrid" else None
+    body = hybrid or fit_classic(model_kind(model), train)
+    seconds = process_time() - started
+    expected = body.expect(test.time, test.loads)
+    forecasts = (
+        [trial(NEXT_READING, *forecast_series(hybrid.record, test.time, test.value, expected))] if hybrid else []
+    )
+    return [trial(model, expected.value, expected.sd), *forecasts]

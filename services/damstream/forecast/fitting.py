@@ -29,6 +29,17 @@ _EXPLAINED_BY = {
 }
 
 
+def fit_or_retrain(sample: Sample, current: bytes | None, kind: ModelKind, until: int) -> bytes | str | None:
+    """The model to promote, why there is none, or None if the current one stays."""
+    try:
+        model = retrained(Model.from_bytes(current), sample, until) if current else first_model(kind, sample, until)
+        if model and not np.isfinite(model.body.expect(sample.time[-1:], sample.loads[-1:]).sd).all():
+            return "its band is not finite"
+        return model.to_bytes() if model else None
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+
+
 def first_model(kind: ModelKind, sample: Sample, until: int) -> Model:
     """All the readings make the baseline."""
     baseline = (int(sample.time[0]), int(sample.time[-1]) + 1)

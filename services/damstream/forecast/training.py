@@ -4,12 +4,11 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, cast, get_args
 
-import numpy as np
-
 from damstream.errors import DamstreamError
 from damstream.events import ModelActivated
-from damstream.forecast.model import Description, Model, describe
+from damstream.forecast.model import Description, describe
 from damstream.forecast.sample import Past, Sample
+from damstream.parallel import each_of
 from damstream.results import Record
 from damstream.site import Site
 from damstream.site.models import ModelKind
@@ -94,25 +93,7 @@ def _due(
 
 def _fit_all(jobs: dict[str, _Job], kind: ModelKind) -> Iterator[tuple[str, bytes | str | None]]:
     if jobs:
-        from joblib import Parallel, delayed
+        from damstream.forecast.fitting import fit_or_retrain  # scipy is slow to import
 
-        # The backend, such as Dask, is the caller's to choose.
-        workers = -1 if len(jobs) >= (4 if kind == "pso-rf" else _WORTH_WORKERS) else 1
-        calls = (delayed(_fit)(*job) for job in jobs.values())
-        yield from zip(jobs, Parallel(workers, return_as="generator", max_nbytes=None)(calls), strict=True)
-
-
-def _fit(sample: Sample, current: bytes | None, kind: ModelKind, until: int) -> bytes | str | None:
-    """The model to promote, why there is none, or None if the current one stays."""
-    from threadpoolctl import threadpool_limits
-
-    from damstream.forecast.fitting import first_model, retrained
-
-    try:
-        with threadpool_limits(1):  # the matrices are small, and a model must not depend on the number of cores
-            model = retrained(Model.from_bytes(current), sample, until) if current else first_model(kind, sample, until)
-        if model and not np.isfinite(model.body.expect(sample.time[-1:], sample.loads[-1:]).sd).all():
-            return "its band is not finite"
-        return model.to_bytes() if model else None
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"
+        many = len(jobs) >= (4 if kind == "pso-rf" else _WORTH_WORKERS)
+        yield from zip(jobs, each_of(fit_or_retrain, jobs.values(), on_all_cores=many), strict=True)

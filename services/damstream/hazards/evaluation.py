@@ -15,6 +15,7 @@ from damstream.progress import Progress, ignored
 from damstream.table import Bools, Floats, Ints
 
 DEFAULT, PAPER, RANDOM = "default", "paper's forest", "random folds"
+_WORTH_WORKERS = 2000  # rows times folds
 SCORES = ["rows", "split", "model", "count", "r2", "rmse", "rmse_over_papers", "held_by_interval"]
 
 
@@ -35,13 +36,14 @@ class Evaluation:
 
         `bounded` is the default model with the ends of its interval, as three columns.
         """
+        many = len(actual) * self.folds >= _WORTH_WORKERS
         for split, apart in ((RANDOM, np.arange(len(actual))), (self.unseen, groups)):
             answers: dict[str, Floats] = {}
             task = f"{next(iter(parts))}, {split}"
             for name, predict in models.items():
                 self.progress(task, len(answers), len(models))
                 chosen = bounded if name == DEFAULT and split != RANDOM else predict
-                answers[name] = cross_predict(chosen, apart, self.folds).reshape(len(actual), -1)
+                answers[name] = cross_predict(chosen, apart, self.folds, on_all_cores=many).reshape(len(actual), -1)
                 self._plotted[split, name] = actual, answers[name][:, 0]
             self.progress(task, len(models), len(models))
             for part, rows in parts.items():

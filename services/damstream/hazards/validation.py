@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from damstream.parallel import each_of
 from damstream.table import Bools, Floats, Ints
 
 COVERAGE = 0.9
@@ -29,11 +30,14 @@ def folds(groups: Ints, count: int) -> Iterator[Bools]:
     return (fold == each for each in range(min(count, len(names))))
 
 
-def cross_predict(predict: Predict, groups: Ints, count: int, among: Bools | None = None) -> Floats:
+def cross_predict(
+    predict: Predict, groups: Ints, count: int, among: Bools | None = None, *, on_all_cores: bool = False
+) -> Floats:
     """The prediction for each row, or each row `among` those given, by a model that saw none of its group."""
     wanted = np.ones(len(groups), bool) if among is None else among
     turns = [held for held in folds(groups, count) if (held & wanted).any()]
-    predictions = np.concatenate([predict(~held, held & wanted) for held in turns])
+    jobs = [(~held, held & wanted) for held in turns]
+    predictions = np.concatenate(list(each_of(predict, jobs, on_all_cores=on_all_cores)))
     return np.asarray(predictions[np.argsort(np.concatenate([np.flatnonzero(held & wanted) for held in turns]))])
 
 

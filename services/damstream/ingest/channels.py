@@ -148,7 +148,7 @@ class RoleFinder:
 
 
 def _sample(cells: pa.Array) -> list[str]:
-    distinct = as_text(cells[:: max(1, len(cells) // 20_000)]).drop_null().unique()[:20].to_pylist()
+    distinct = as_text(cells[:: max(1, len(cells) // 20_000)].unique().drop_null()[:20]).to_pylist()
     return [cell.strip() for cell in distinct if cell.strip()]
 
 

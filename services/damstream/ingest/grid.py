@@ -2,13 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import dropwhile, islice, zip_longest
-from typing import NamedTuple
+from itertools import islice, zip_longest
+from types import NoneType
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from python_calamine import CellError
 
 from damstream.errors import DamstreamError
 from damstream.table import Ints
@@ -33,7 +37,7 @@ class Row(NamedTuple):
 
 @dataclass
 class Block:
-    """Consecutive rows. Columns are text, null where empty; Parquet's numbers and times keep their types."""
+    """Consecutive rows. Columns are text, null where empty; typed numbers and times may keep their types."""
 
     lines: Ints
     columns: list[pa.Array]
@@ -87,14 +91,40 @@ class Grid(ABC):
 
 
 class Sheet(Grid):
-    """A grid held in memory."""
+    """A grid held in memory. Its cells are text, or typed as `cell_text` takes them."""
 
-    def __init__(self, place: str, sheet: str, rows: list[Row]) -> None:
+    def __init__(self, place: str, sheet: str, cells: Sequence[Sequence[object]]) -> None:
         super().__init__(place, sheet)
-        self._rows = rows
+        self._cells = cells
 
     def rows(self, start: int) -> Iterator[Row]:
-        return dropwhile(lambda row: row.line < start, self._rows)
+        for line in range(max(start, 1), len(self._cells) + 1):
+            yield Row(line, [cell_text(cell) for cell in self._cells[line - 1]])
+
+    def blocks(self, start: int, width: int) -> Iterator[Block]:
+        count = max(1, BLOCK_CELLS // width)
+        for first in range(max(start, 1), len(self._cells) + 1, count):
+            rows = self._cells[first - 1 : first - 1 + count]
+            found = [len(row) if len(row) < width or any(map(cell_text, row[width:])) else WHOLE for row in rows]
+            cells = islice(zip_longest([""] * width, *rows, fillvalue=""), width)
+            yield Block(first + np.arange(len(rows)), [typed_column(each[1:]) for each in cells], np.array(found))
+
+
+def typed_column(cells: Sequence[Any]) -> pa.Array:
+    """Numbers stay numbers, which spares spelling them and reading them back. "" is an empty cell."""
+    kinds = set(map(type, cells))
+    if kinds == {str}:
+        text = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
+        return pc.if_else(pc.equal(text, ""), None, text)
+    if kinds <= {float, int, str, NoneType}:
+        empty = np.array([cell == "" for cell in cells]) if str in kinds else np.zeros(len(cells), bool)
+        if str not in kinds or empty.sum() == sum(type(cell) is str for cell in cells):
+            with suppress(OverflowError):
+                numbers = np.array([None if cell == "" else cell for cell in cells] if empty.any() else cells, float)
+                # A larger one may be a time or a serial number, and each digit of that counts.
+                if float in kinds and not (np.abs(numbers) >= 1e9).any():
+                    return pa.array(numbers, mask=empty)
+    return pa.array([cell_text(cell) or None for cell in cells], pa.string())
 
 
 def filled(rows: Iterable[Row]) -> Iterator[Row]:
@@ -116,8 +146,10 @@ def cell_text(value: object) -> str:
             return f"{text}e0" if "." in text and "e" not in text else text
         case datetime():
             return value.isoformat(" ")
+        case CellError():
+            return value.value
         case timedelta():
             minutes, seconds = divmod(round(value.total_seconds()), 60)
             return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
         case _:
-            return "" if value is None else str(value)
+            return "null" if value is None else str(value)

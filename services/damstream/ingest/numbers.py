@@ -75,7 +75,7 @@ class NumberReader:
         self._seen: dict[int, set[str]] = {}  # the decimal marks that each column has shown beyond doubt
 
     def read(self, columns: dict[int, pa.Array], lines: Ints) -> dict[int, Column]:
-        plain = {key: _plain(cells) for key, cells in columns.items()}
+        plain = _each_plain(columns)
         texts = {key: cells for key, cells in columns.items() if pa.types.is_string(cells.type)}
         if not self._setting and (self._seen or any(_any(texts[key], _COMMA) for key in texts if plain[key] is None)):
             for key, cells in texts.items():
@@ -139,6 +139,14 @@ def _marks_swapped(cells: pa.Array) -> pa.Array:
     valid, offsets, text = cells.buffers()
     swapped = pa.py_buffer(text.to_pybytes().translate(bytes.maketrans(b",.", b".,")) if text else b"")
     return pa.Array.from_buffers(cells.type, len(cells), [valid, offsets, swapped], offset=cells.offset)
+
+
+def _each_plain(columns: dict[int, pa.Array]) -> dict[int, Column | None]:
+    """Among thousands of short columns, one cast for all saves most of the time."""
+    alike = len(columns) > 100 and len({cells.type for cells in columns.values()}) == 1
+    if alike and (whole := _plain(pa.concat_arrays(columns.values()))):
+        return dict(zip(columns, map(Column, *(each.reshape(len(columns), -1) for each in whole)), strict=True))
+    return {key: _plain(cells) for key, cells in columns.items()}
 
 
 def _plain(cells: pa.Array) -> Column | None:

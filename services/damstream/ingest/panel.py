@@ -94,6 +94,9 @@ class PanelReader:
         value = np.array([read[column].values for column in columns]).reshape(shape).T
         given = np.array([read[column].kinds for column in columns]).reshape(shape).T != EMPTY
         channel = owner[:, None] * np.int32(len(columns)) + np.arange(len(columns), dtype=np.int32)
+        if given.all():
+            time, line = np.repeat(time, len(columns)), np.repeat(block.lines, len(columns))
+            return Batch(self._place, channels, channel.ravel(), time, value.ravel(), line)
         time, line = (np.repeat(each, given.sum(axis=1)) for each in (time, block.lines))
         return Batch(self._place, channels, channel[given], time, value[given], line)
 

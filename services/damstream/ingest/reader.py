@@ -69,8 +69,8 @@ def _turned(grid: Grid, head: list[Row]) -> Grid | None:
         rows.append(row.cells)
         if len(rows) * len(dates.cells) > 10 * BLOCK_CELLS:
             raise DamstreamError(f"{grid.place}: a table with its dates across has at most {10 * BLOCK_CELLS:,} cells")
-    columns = [Row(number, list(cells)) for number, cells in enumerate(zip_longest(*rows, fillvalue=""), 1)]
-    next(column for column in columns if any(column.cells)).cells[0] = "Date"
+    columns = [list(cells) for cells in zip_longest(*rows, fillvalue="")]
+    next(column for column in columns if any(column))[0] = "Date"
     return Sheet(f"{grid.place} (dates run across, so lines are columns)", grid.sheet, columns)
 
 

@@ -79,7 +79,10 @@ def _data(grid: Grid, header: Header, start: int, notes: Notes) -> Block:
     """The rows of data as one block, without empty rows, totals and repeated headers."""
     width = len(header.names)
     blocks = list(grid.blocks(start, width))
-    columns = [pa.concat_arrays(parts) for parts in zip(*(block.columns for block in blocks), strict=True)]
+    columns = [
+        pa.concat_arrays(parts if len({part.type for part in parts}) == 1 else map(as_text, parts))
+        for parts in zip(*(block.columns for block in blocks), strict=True)
+    ]
     whole = Block(np.concatenate([b.lines for b in blocks]), columns, np.concatenate([b.found for b in blocks]))
     kept = []
     for position, (line, cells) in enumerate(whole.rows(np.arange(len(whole.lines)))):

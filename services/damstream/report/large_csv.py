@@ -13,9 +13,18 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from damstream.report.spreadsheet import as_text
+from damstream.table import Ints
 from damstream.times import SECOND
 
 TIME = pa.timestamp("us", "UTC")
+
+
+def iso_times(times: Ints) -> list[str]:
+    """`times.iso` for a column, with microseconds throughout if any time has them."""
+    spelt: list[str] = np.datetime_as_string(
+        times.view("M8[us]"), "us" if (times % SECOND).any() else "s", "UTC"
+    ).tolist()
+    return spelt
 
 
 def words_column(codes: NDArray[Any], words: Iterable[str]) -> pa.Array:
@@ -54,8 +63,7 @@ def _for_csv(column: pa.Array) -> pa.Array:
         return column
     if column.type == TIME:
         coded = column.cast(pa.int64()).dictionary_encode()
-        micros = coded.dictionary.to_numpy()
-        spelt = np.datetime_as_string(micros.view("M8[us]"), "us" if (micros % SECOND).any() else "s", "UTC")
+        spelt = iso_times(coded.dictionary.to_numpy())
     else:
         coded = column.dictionary_encode()
         spelt = [as_text(word) for word in coded.dictionary.to_pylist()]

@@ -3,18 +3,20 @@
 import re
 import zipfile
 import zlib
+from itertools import repeat
 from pathlib import Path
+from string import ascii_uppercase, digits
 from typing import cast
 
-from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from damstream.errors import DamstreamError
-from damstream.ingest.grid import Row, Sheet, cell_text
+from damstream.ingest.grid import Sheet
 
 MAX_WORKBOOK_BYTES = 512 * 2**20  # unpacked
 MAX_SHEET_CELLS = 20_000_000
 
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,8})"[^>/]*>')
+_FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3}\d{1,8})"[^>/]*>')
 
 
 def read_sheets(path: Path) -> list[Sheet]:
@@ -26,17 +28,10 @@ def read_sheets(path: Path) -> list[Sheet]:
         for name in (each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet):
             sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-            rows = [
-                Row(line, [_text(cell) for cell in row]) for line, row in enumerate(cast(list[list[object]], cells), 1)
-            ]
-            sheets.append(Sheet(f"{path}, sheet {name!r}", name, rows))
+            sheets.append(Sheet(f"{path}, sheet {name!r}", name, cast(list[list[object]], cells)))
     except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise DamstreamError(f"{path}: not a workbook that can be read ({error})") from None
     return sheets
-
-
-def _text(cell: object) -> str:
-    return cell.value if isinstance(cell, CellError) else cell_text(cell)
 
 
 def _refuse_oversize(path: Path) -> None:
@@ -50,10 +45,9 @@ def _refuse_oversize(path: Path) -> None:
         if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise too_large
         for part in (name for name in archive.namelist() if "worksheets/" in name):
-            letters, height = set(), 0
-            for cell in _FILLED_CELL.finditer(archive.read(part)):
-                letters.add(cell[1])
-                height = max(height, int(cell[2]))
+            cells = _FILLED_CELL.findall(archive.read(part))
+            letters = set(map(bytes.rstrip, cells, repeat(digits.encode())))
+            height = max(map(int, map(bytes.lstrip, cells, repeat(ascii_uppercase.encode()))), default=0)
             last = max(letters, key=lambda column: (len(column), column), default=b"")
             if height * sum((letter - 64) * 26**place for place, letter in enumerate(last[::-1])) > MAX_SHEET_CELLS:
                 raise DamstreamError(
