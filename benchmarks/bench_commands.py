@@ -56,7 +56,8 @@ DECISIONS = {
 
 def make_dam(instruments: int, modelled: int) -> Store:
     """A month of readings, as a file and in a state database, in the current folder."""
-    text, readings = stream_site.site_text(instruments, modelled), stream_site.readings(0, HOURS, instruments)
+    text = stream_site.site_text(instruments, modelled) + '\n[models]\nmin_history = "20d"'  # so that they retrain
+    readings = stream_site.readings(0, HOURS, instruments)
     Path("site.toml").write_text(text)
     open_store("other.db", create=True).close()
     store = open_store(create=True)

@@ -21,7 +21,8 @@ def _pack_numpy(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode((value.dtype.str, value.shape, value.tobytes())))
+        content = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
+        return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode((value.dtype.str, value.shape, content)))
     raise NotImplementedError(f"cannot pack {type(value).__name__}")
 
 

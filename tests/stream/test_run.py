@@ -5,6 +5,7 @@ import io
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 from typer.testing import CliRunner
@@ -82,6 +83,29 @@ def test_a_job_that_fails_is_reported_and_not_tried_again_at_once(tmp_path):
     for _ in range(2):
         jobs.run_due("routine")
     assert jobs.failures == 1 and "The report job failed" in context.store.incidents()[0].text
+
+
+@pytest.mark.parametrize(("longest_wait", "order"), [(60, ["train", "report"]), (0.01, ["report", "train"])])
+def test_a_job_waits_for_training_but_not_for_ever(tmp_path, monkeypatch, longest_wait, order):
+    began, reported, ended = threading.Event(), threading.Event(), []
+
+    def run(self, job, queue, site_id):
+        if job == "train":
+            began.set()
+            reported.wait(1 if order[0] == "train" else 60)
+        ended.append(job)
+        reported.set()
+
+    monkeypatch.setattr("damstream.stream.jobs.LONGEST_WAIT_SECONDS", longest_wait)
+    monkeypatch.setattr(Jobs, "_is_due", lambda self, job, site_id: job in order)
+    monkeypatch.setattr(Jobs, "_run", run)
+    jobs = Jobs(context_for(tmp_path, SMALL_SITE))
+    training = threading.Thread(target=jobs.run_due, args=["learning"])
+    training.start()
+    assert began.wait(60)
+    jobs.run_due("routine")
+    training.join()
+    assert ended == order
 
 
 def test_training_reaches_a_dask_cluster(tmp_path, monkeypatch):

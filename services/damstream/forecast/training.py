@@ -16,7 +16,7 @@ from damstream.times import local
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE = 64  # instruments whose samples are in memory together
+_AT_ONCE = 32  # instruments whose samples are in memory together
 _WORTH_WORKERS = 24  # starting worker processes takes as long as about this many fits
 
 
@@ -55,7 +55,7 @@ def train(
         for name in names:
             if name not in jobs:
                 progress(name)
-        for name, outcome in _fit_all(jobs, wanted):
+        for name, outcome in _fit_all(jobs, wanted, len(only) // len(names)):
             if isinstance(outcome, bytes):
                 promoted.append(ModelActivated(instrument=name, model=outcome))
                 for time, size in () if jobs[name].current else describe(outcome).steps:
@@ -91,9 +91,9 @@ def _due(
             yield name, about
 
 
-def _fit_all(jobs: dict[str, _Job], kind: ModelKind) -> Iterator[tuple[str, bytes | str | None]]:
+def _fit_all(jobs: dict[str, _Job], kind: ModelKind, batches: int) -> Iterator[tuple[str, bytes | str | None]]:
     if jobs:
         from damstream.forecast.fitting import fit_or_retrain  # scipy is slow to import
 
-        many = len(jobs) >= (4 if kind == "pso-rf" else _WORTH_WORKERS)
+        many = len(jobs) * batches >= (4 if kind == "pso-rf" else _WORTH_WORKERS)
         yield from zip(jobs, each_of(fit_or_retrain, jobs.values(), on_all_cores=many), strict=True)

@@ -1,5 +1,7 @@
 """Which instruments move together, found from their history."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from damstream.events import NeighboursFound
@@ -17,36 +19,34 @@ _POINTS = 256
 _LEAST_SHARED = 24
 _HISTORY = 3 * YEAR
 _HISTORY_READINGS = 4000  # a frequent logger's history is cut to so many, to keep training quick
-_BLOCK = 512  # instruments correlated with all the others at once, which bounds the memory
+_BLOCK = 128  # instruments correlated with all the others at once, which bounds the memory
 
 
 def find_neighbours(site: Site, record: Record, until: int) -> NeighboursFound:
     """Neighbours' changes correlate. Their values are not compared: any two trends would correlate by that."""
     names = [name for name in site.names if name not in site.loads.names]
     spans = np.array([min(_HISTORY, _HISTORY_READINGS * period_at(site.instruments[name], until)) for name in names])
-    histories = []
-    for name, span in zip(names, spans.tolist(), strict=True):
-        readings = record.readings(name, until - span, until)
+
+    def history(i: int | np.intp) -> tuple[Ints, Floats]:
+        """Read when it is needed: those of a large dam would not fit in memory together."""
+        readings = record.readings(names[i], until - int(spans[i]), until)
         good = readings.flag & (ABSENT | ERRONEOUS) == 0
-        histories.append((readings.time[good], readings.value[good]))
+        return readings.time[good], readings.value[good]
 
     # Each instrument is compared over its own span, with all whose history is at least that long.
     found: dict[str, list[tuple[str, float]]] = {}
     for span in np.unique(spans):
         others = np.flatnonzero(spans >= span)
-        first = min(
-            (int(histories[i][0][0]) for i in others if spans[i] == span and len(histories[i][0])), default=until
-        )
+        first = min(int(history(i)[0].min(initial=until)) for i in np.flatnonzero(spans == span))
         grid = np.linspace(first, until, _POINTS + 1)
-        changes = np.array([_changes(*histories[i], grid) for i in others])
+        changes = np.array([_changes(*history(i), grid) for i in others])
         mine = np.flatnonzero(spans[others] == span)
-        for block in np.array_split(mine, 1 + len(mine) // _BLOCK):
-            for k, row in zip(block, _correlations(changes[block], changes), strict=True):
-                row[k] = 0
-                close = np.flatnonzero(np.abs(row) >= CLOSE)
-                closest = close[np.argsort(-np.abs(row[close]), kind="stable")[:MOST]]
-                if len(closest):
-                    found[names[others[k]]] = [(names[others[j]], round(float(row[j]), 3)) for j in closest]
+        for k, row in zip(mine, _correlations(changes, mine), strict=True):
+            row[k] = 0
+            close = np.flatnonzero(np.abs(row) >= CLOSE)
+            closest = close[np.argsort(-np.abs(row[close]), kind="stable")[:MOST]]
+            if len(closest):
+                found[names[others[k]]] = [(names[others[j]], round(float(row[j]), 3)) for j in closest]
     return NeighboursFound(neighbours=found)
 
 
@@ -64,10 +64,11 @@ def _changes(time: Ints, value: Floats, grid: Floats) -> Floats:
     return changes
 
 
-def _correlations(some: Floats, everyone: Floats) -> Floats:
-    """Over the cells that each pair shares; 0 where those are too few."""
-    a, b = np.nan_to_num(some), np.nan_to_num(everyone)
-    has_a, has_b = np.isfinite(some).astype(float), np.isfinite(everyone).astype(float)
-    size = np.sqrt((a * a @ has_b.T) * (has_a @ (b * b).T))
-    enough = (has_a @ has_b.T >= _LEAST_SHARED) & (size > 0)
-    return np.where(enough, a @ b.T / np.where(enough, size, 1), 0.0)
+def _correlations(changes: Floats, wanted: Ints) -> Iterator[Floats]:
+    """Of each wanted row with all the rows, over the cells that the two share; 0 where those are too few."""
+    values, known = np.nan_to_num(changes), np.isfinite(changes).astype(float)
+    squares = values * values
+    for block in np.array_split(wanted, 1 + len(wanted) // _BLOCK):
+        size = np.sqrt((squares[block] @ known.T) * (known[block] @ squares.T))
+        enough = (known[block] @ known.T >= _LEAST_SHARED) & (size > 0)
+        yield from np.where(enough, values[block] @ values.T / np.where(enough, size, 1), 0.0)

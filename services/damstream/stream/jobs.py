@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -19,7 +20,9 @@ from damstream.times import DAY, SECOND, wall_clock
 log = logging.getLogger(__name__)
 
 QUEUES = {"learning": ("reprocess", "train"), "routine": ("outlook", "carbonation", "report")}
-"""Jobs in a queue run one at a time. There are two, so that a night of training holds up no outlook."""
+"""Jobs run one at a time, which bounds the memory. A queue waits only so long for the other, so that a night of
+training holds up no outlook."""
+LONGEST_WAIT_SECONDS = 15 * 60
 
 LOOK_SECONDS = {"learning": 3, "routine": 15}
 TIDY_SECONDS = 60
@@ -52,6 +55,7 @@ class Jobs:
     def __init__(self, context: Context) -> None:
         self._context, self._store = context, context.store
         self._heads: dict[str, int] = {}
+        self._turn = threading.Lock()
         self.failures = 0
         self.problems = dict.fromkeys([*QUEUES, "tidy"], "")
 
@@ -61,7 +65,12 @@ class Jobs:
                 if self._is_due(job, site_id) and self._holds(queue, site_id) and self._is_due(job, site_id):
                     self._run(job, queue, site_id)
 
-        self._for_each_dam(queue, run)
+        alone = self._turn.acquire(timeout=LONGEST_WAIT_SECONDS)
+        try:
+            self._for_each_dam(queue, run)
+        finally:
+            if alone:
+                self._turn.release()
 
     def tidy(self) -> None:
         def merge(site_id: str) -> None:

@@ -1,7 +1,9 @@
 """Starting the services, keeping them going, and stopping them."""
 
+import ctypes
 import importlib
 import logging
+import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -31,6 +33,7 @@ SERVICES = {
 HEARTBEAT_SECONDS = 5.0
 LONGEST_PAUSE_SECONDS = 10.0
 STOP_SECONDS = 25.0
+TRIM_SECONDS = 2.0
 
 
 def chosen(names: Sequence[str]) -> list[str]:
@@ -54,6 +57,7 @@ def running(context: Context, names: Sequence[str]) -> Iterator[None]:
     threads = [threading.Thread(target=_supervise, args=(context, *each), name=each[0]) for each in modules.items()]
     threads.append(threading.Thread(target=_follow_site_files, args=(context,), name="site files"))
     threads.append(threading.Thread(target=_save_heartbeats, args=(context,), name="heartbeats"))
+    threads.append(threading.Thread(target=_give_back_memory, args=(context,), name="memory"))
     for thread in threads:
         thread.daemon = True  # One that is stuck must not keep the process alive: all that matters is committed.
         thread.start()
@@ -99,6 +103,13 @@ def _follow_site_files(context: Context) -> None:
                 context.store.report(f"site-file-{context.clock() // MINUTE}", site_id, text, context.clock())
         except Exception:
             log.exception("a changed site file could not be dealt with")
+
+
+def _give_back_memory(context: Context) -> None:
+    """glibc keeps what a backlog or a snapshot once took, which is a quarter of all that a large dam uses."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+    while trim and not context.stop.wait(TRIM_SECONDS):
+        trim(0)
 
 
 def _save_heartbeats(context: Context) -> None:
