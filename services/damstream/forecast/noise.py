@@ -86,11 +86,13 @@ def likeliest(cost: Callable[[Noise], float], start: Noise, iterations: int) -> 
     from scipy.optimize import minimize  # The engine imports this module, and never fits.
 
     bounds = np.log([_LOWEST, _HIGHEST])
-    found = minimize(
-        lambda logs: cost(Noise(*np.exp(logs).tolist())),
-        np.log(start).clip(*bounds),
-        method="L-BFGS-B",
-        bounds=bounds.T,
-        options={"maxiter": iterations, "eps": 1e-4, "ftol": 1e-5},
-    )
+
+    def cost_and_slopes(logs: Floats) -> tuple[float, Floats]:
+        """SciPy's own differences take a third as long again as these costs do."""
+        steps = np.where(logs + 1e-4 > bounds[1], -1e-4, 1e-4)
+        here, *beside = (cost(Noise(*each)) for each in np.exp([logs, *(logs + np.diag(steps))]).tolist())
+        return here, (np.array(beside) - here) / steps
+
+    first, options = np.log(start).clip(*bounds), {"maxiter": iterations, "ftol": 1e-5}
+    found = minimize(cost_and_slopes, first, method="L-BFGS-B", jac=True, bounds=bounds.T, options=options)
     return Noise(*np.exp(found.x).tolist())

@@ -8,13 +8,13 @@ The one-sided priors are handled by expectation propagation (Minka, 2001).
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri, dtrtrs
 from scipy.special import expit, log_ndtr
 
 from damstream.table import Floats, Ints
 
 _WRONG_SIDE = 0.03  # the prior's width on the unexpected side of zero, over its width on the expected side
+_SIDE, _WIDTH = np.array([[1.0], [-1.0]]), np.array([[1], [_WRONG_SIDE**2]])
 
 
 @dataclass
@@ -34,15 +34,14 @@ class Prior:
 
     def solve(self, gram: Floats) -> Floats:
         """The coefficients. `gram` holds the cross products of the whitened terms and, last, the readings."""
-        factor = cho_factor(gram[:-1, :-1] + np.diag(self.precision), check_finite=False)
-        return np.asarray(cho_solve(factor, gram[:-1, -1] + self.pull, check_finite=False))
+        return np.asarray(dpotrs(self._root(gram), gram[:-1, -1] + self.pull, lower=1)[0])
 
     def cost(self, gram: Floats) -> float:
         """Minus the log evidence, but for the noise's own determinant."""
-        lower = np.linalg.cholesky(gram[:-1, :-1] + np.diag(self.precision))
-        explained = solve_triangular(lower, gram[:-1, -1] + self.pull, lower=True, check_finite=False)
-        own = np.sum(self.pull**2 / self.precision - np.log(self.precision))
-        return float((gram[-1, -1] - explained @ explained + own) / 2 + np.log(np.diag(lower)).sum())
+        lower = self._root(gram)
+        explained = dtrtrs(lower, gram[:-1, -1] + self.pull, lower=1)[0]
+        own = (self.pull**2 / self.precision + np.log(lower.diagonal() ** 2 / self.precision)).sum()
+        return float(gram[-1, -1] - explained @ explained + own) / 2
 
     def one_sided_cost(self, gram: Floats) -> float:
         """What `cost` leaves out by taking the stand-ins for the priors. It is needed to compare signs."""
@@ -52,9 +51,18 @@ class Prior:
         stand_in = np.log(self.precision * spread) + mean**2 / spread - self.pull**2 / self.precision
         return float(np.sum((stand_in / 2 - true)[self.sign != 0]))
 
+    def _root(self, gram: Floats) -> Floats:
+        """The posterior precision's Cholesky factor, straight from LAPACK: wrappers cost more than it does here."""
+        matrix = gram[:-1, :-1].copy()
+        matrix.reshape(-1)[:: len(matrix) + 1] += self.precision
+        lower, failed = dpotrf(matrix.T, lower=1, overwrite_a=1)
+        if failed:
+            raise np.linalg.LinAlgError("the terms' cross products are not positive definite")
+        return np.asarray(lower)
+
     def _posterior(self, gram: Floats) -> tuple[Floats, Floats]:
-        inverse = dtrtri(np.linalg.cholesky(gram[:-1, :-1] + np.diag(self.precision)), lower=1)[0]
-        return inverse.T @ (inverse @ (gram[:-1, -1] + self.pull)), np.sum(inverse**2, axis=0)
+        inverse = dtrtri(self._root(gram), lower=1, overwrite_c=1)[0]
+        return inverse.T @ (inverse @ (gram[:-1, -1] + self.pull)), np.einsum("ij,ij->j", inverse, inverse)
 
     def penalty(self, coefficients: Floats) -> float:
         return float(np.sum(coefficients * (self.precision * coefficients - 2 * self.pull)))
@@ -80,19 +88,19 @@ class Prior:
 
 def _one_sided(precision: Floats, pull: Floats, variance: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Mean, variance, scaled size and log mass of a Gaussian times a prior that is wide above 0 and narrow below."""
-    side, width = np.array([[1], [-1]]), np.array([[1], [_WRONG_SIDE**2]])
-    spread = 1 / (precision + 1 / (variance * width))
-    centre = spread * pull * side
+    spread = 1 / (precision + 1 / (variance * _WIDTH))
+    centre = spread * pull * _SIDE
     score = centre / np.sqrt(spread)
     log_mass = score**2 / 2 + log_ndtr(score)
     mean = centre + np.sqrt(spread / (2 * np.pi)) * np.exp(-log_mass)
     square = spread + centre * mean
     log_mass += np.log(spread) / 2
-    share = expit(side * np.subtract(*log_mass))
-    whole = np.sum(share * side * mean, axis=0)
+    share = expit(_SIDE * (log_mass[0] - log_mass[1]))
+    mean, square = share * mean, share * square
+    whole = mean[0] - mean[1]
     return (
         whole,
-        np.maximum(np.sum(share * square, axis=0) - whole**2, 1e-14),
-        np.sum(share * square / width, axis=0),
+        np.maximum(square[0] + square[1] - whole**2, 1e-14),
+        square[0] + square[1] / _WRONG_SIDE**2,
         np.logaddexp(*log_mass) + np.log(2 / (1 + _WRONG_SIDE)) - np.log(variance) / 2,
     )

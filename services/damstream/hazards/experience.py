@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
+from damstream.compiled import kernel
 from damstream.table import Bools, Floats
 
 _FURTHEST = 4.0  # standard deviations; a wilder value would swamp every distance
@@ -56,7 +56,19 @@ class Scaling:
 
 def squared_distances(rows: Floats, others: Floats) -> Floats:
     """As rows × others. Unlike a matrix product, this gives a row the same bits in any batch."""
-    distances: Floats = cdist(rows, others, "sqeuclidean")
+    return _squared_distances(np.ascontiguousarray(rows), np.ascontiguousarray(others.T))
+
+
+@kernel
+def _squared_distances(rows: Floats, by_input: Floats) -> Floats:
+    """The others are innermost, so that the processor takes several at once."""
+    distances = np.zeros((len(rows), by_input.shape[1]))
+    for row in range(len(rows)):
+        sums = distances[row]
+        for column in range(len(by_input)):
+            own, others = rows[row, column], by_input[column]
+            for other in range(len(others)):
+                sums[other] += (own - others[other]) ** 2
     return distances
 
 

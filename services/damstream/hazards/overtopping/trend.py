@@ -4,6 +4,8 @@ A forest takes one laboratory's quirk for physics and carries it to every struct
 little more than one piece of evidence, however many tests it has, which is what helps on a new structure.
 """
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,17 +38,25 @@ class Trend:
         return cls(mean, _LINEAR * weights @ rows, rows, _SHARED * weights)
 
     def predict(self, rows: Floats) -> Floats:
-        bends = [
-            (_matern(squared_distances(rows[block], self.centres), _SHARED_LENGTH) * self.weights).sum(axis=1)
-            for block in in_blocks(len(rows), 32)
-        ]
+        centres = np.asfortranarray(self.centres)
+
+        def bend(block: slice) -> Floats:
+            return np.asarray((_matern(squared_distances(rows[block], centres), _SHARED_LENGTH) * self.weights).sum(1))
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            bends = list(pool.map(bend, in_blocks(len(rows), 32)))
         predicted: Floats = self.mean + (rows * self.slopes).sum(axis=1) + np.concatenate(bends)
         return predicted
 
 
 def _matern(squared: Floats, length: float) -> Floats:
-    scaled: Floats = np.sqrt(squared * (3 / length**2))
-    return (1 + scaled) * np.exp(-scaled)
+    scaled = squared * (3 / length**2)
+    np.sqrt(scaled, out=scaled)
+    falling: Floats = np.negative(scaled)
+    np.exp(falling, out=falling)
+    scaled += 1
+    falling *= scaled
+    return falling
 
 
 def _evenly_from(series: Ints, seed: int) -> Ints:
