@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from damstream.events import Acknowledge, ModelActivated, SetMode
+from damstream.forecast.sample import Past
 from damstream.readings import HORIZON, Readings
 from damstream.replay.run import InMemory, replay
 from damstream.results import Results
@@ -18,7 +19,7 @@ from damstream.stream.clock import SteadyClock
 from damstream.stream.feed import Feed
 from damstream.stream.processor import Processor
 from damstream.stream.publish import resubmit
-from damstream.times import DAY, HOUR, MINUTE, YEAR
+from damstream.times import DAY, HOUR, MINUTE, YEAR, iso
 from tests.stream.support import (
     SMALL_SITE,
     Clock,
@@ -261,6 +262,33 @@ def test_history_sent_to_a_running_dam_is_graded_and_modelled_and_pages_nobody(t
     dam.clock.now += 2 * DAY
     dam.turn()
     assert dam.is_due("train")
+
+
+def test_a_movement_after_the_baseline_in_published_history_is_found_not_learnt_and_pages_once_live(tmp_path):
+    text, readings = loaded_dam(days=420, piezometers=2)
+    day = (readings.time - START) // DAY
+    readings.value[(readings.instrument == 1) & (day >= 360)] += 1
+    readings.value[(readings.instrument == 2) & (day >= 320) & (day < 340)] += 1
+    dam = Dam(tmp_path, f'{text}[models]\nbaseline_until = "{iso(START + 300 * DAY)}"', now=START + 418 * DAY + HOUR)
+    dam.turn()
+    dam.send(readings[day < 419], history=True)
+    dam.turn()
+    for job in ("reprocess", "train", "reprocess", "train"):
+        dam.do(job, turning=True)
+        dam.turn()
+
+    found = [(each.instrument, each.state, (each.onset - START) // DAY) for each in dam.alarms("deviation")]
+    assert found == [("p1", "raised", 320), ("p1", "cleared", 320), ("p0", "raised", 360)]
+    record = dam.store.record(dam.site)
+    assert not any(alarm.pages for alarm in record.alarms())
+    learnt_from = Past(dam.site, record, dam.clock.now).samples({"p0": None})["p0"].time
+    assert learnt_from.max() < START + 360 * DAY
+
+    dam.live(readings[day == 419])
+    dam.turn()
+    [page] = [alarm for alarm in dam.alarms("deviation") if alarm.pages]
+    assert (page.instrument, page.onset) == ("p0", START + 360 * DAY)
+    assert Results.concat(list(replay_journal(dam.store, "small"))).alarms == dam.store.alarms.between("small")
 
 
 def test_a_damaged_model_stops_nothing_and_its_last_sound_version_serves(tmp_path):

@@ -66,6 +66,10 @@ class Book:
         if (alarm := self._open.get(instrument, {}).get(key)) and alarm.quiet:
             yield self._keep(replace(alarm, state="raised", time=now, quiet=False, late=alarm.reading_time is not None))
 
+    def take_over(self, alarm: Alarm) -> Alarm:
+        """Enter another book's change as history."""
+        return self._keep(replace(alarm, quiet=True, shelved_until=self._shelved_until(alarm)))
+
     def acknowledge(self, command: Acknowledge, now: int) -> list[Alarm]:
         """One page stands for all the warnings of one cause. Each action alarm needs an answer of its own."""
         named = next((alarm for alarm in self.all_open() if alarm.id == command.alarm), None)

@@ -1,6 +1,6 @@
 """The alarm step of the engine: runs the rules, and enters what they find in the book, in order of time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -126,6 +126,19 @@ class Watch(Stage):
                 finding = msgspec.structs.asdict(event)
                 changes = [Change(clock=now, seq=BY_CLOCK, instrument=finding.pop("subject"), **finding)]
         return [alarm for change in changes for alarm in self._enter(change)]
+
+    def take_over(self, other: "Watch", names: Iterable[str], movements: list[Alarm]) -> list[Alarm]:
+        """`other` followed these instruments through a past in which this watch had no model for them.
+
+        One that is already in alarm here is left as it is.
+        """
+        in_alarm = {alarm.instrument for alarm in self.book.all_open() if alarm.rule in MOVEMENT}
+        taken = {name: self._site.index[name] for name in names if name in self._site.index and name not in in_alarm}
+        rows = list(taken.values())
+        for mine, theirs in ((self._deviation, other._deviation), (self._drift, other._drift)):
+            for column, followed in zip(mine.state, theirs.state, strict=True):
+                column[rows] = followed[rows]
+        return [self.book.take_over(alarm) for alarm in movements if alarm.instrument in taken]
 
     def set_neighbours(self, neighbours: dict[str, list[tuple[str, float]]]) -> None:
         self._witnesses.correlated = neighbours

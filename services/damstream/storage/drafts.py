@@ -4,6 +4,7 @@ from typing import Self
 
 import sqlalchemy as sql
 
+from damstream.alarms.records import Alarm
 from damstream.results import Results
 from damstream.stage import Saved
 from damstream.storage.chunks import chunk_rows, chunks_of
@@ -28,9 +29,9 @@ class Draft:
             with self._store.database.write() as connection:
                 connection.execute(chunks.insert(), {**row, "position": self._positions})
 
-    def finish(self, start: int, engine: Saved) -> None:
+    def finish(self, start: int, engine: Saved, movements: list[Alarm]) -> None:
         finished = {"name": self._name, "start": start, "positions": self._positions, "engine": engine}
-        self._store.memory.put(f"draft/{self._site_id}", finished)
+        self._store.memory.put(f"draft/{self._site_id}", finished | {"movements": movements})
 
 
 def finished_draft(store: Store, site_id: str, start: int) -> Saved | None:

@@ -24,6 +24,7 @@ class Reprocess(msgspec.Struct, frozen=True, kw_only=True, tag=True):
 
     since: int
     refit: tuple[str, ...] = ()  # instruments whose models are fitted afresh
+    modelled: tuple[str, ...] = ()  # instruments that have just got their first model: their past was never watched
     by: str = ""
     comment: str = ""
 
@@ -34,6 +35,7 @@ class Reprocessed(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     start: int
     since: int
     refit: tuple[str, ...] = ()
+    modelled: tuple[str, ...] = ()
 
 
 Change = Event | SiteVersion | Reprocess | Reprocessed

@@ -48,7 +48,9 @@ def wanted_reprocessing(store: Store, site_id: str) -> Reprocessed | None:
     if not (requests := list(store.journal.entries(site_id, ["Reprocess"], after=after))):
         return None
     refit = tuple(sorted({name for entry in requests for name in entry.content.refit}))
-    return Reprocessed(start=requests[-1].position, since=min(each.content.since for each in requests), refit=refit)
+    modelled = tuple(sorted({name for entry in requests for name in entry.content.modelled}))
+    since = min(entry.content.since for entry in requests)
+    return Reprocessed(start=requests[-1].position, since=since, refit=refit, modelled=modelled)
 
 
 def reprocessed_since_training(store: Store, site_id: str) -> list[Entry]:

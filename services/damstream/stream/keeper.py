@@ -143,6 +143,7 @@ class Keeper:
             return False
         try:
             fresh = Player.at(self._store, self.site.id, done.start, draft["engine"])
+            fresh.movements = msgspec.convert(draft["movements"], list[Alarm])
         except (ValueError, LookupError, TypeError) as error:  # as after an upgrade between the job and now
             raise DamstreamError(f"the reprocessed state cannot be loaded, and will be made again: {error}") from error
         latest = list(self._player.adopt(fresh, done, self._batch.start))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from damstream.alarms.records import MOVEMENT, Alarm
 from damstream.engine import Engine
 from damstream.errors import DamstreamError
 from damstream.readings import Readings
@@ -31,6 +32,7 @@ class Player:
 
     def __init__(self, store: Store, engine: Engine) -> None:
         self.store, self.engine = store, engine
+        self.movements: list[Alarm] = []  # what reworking has found in the past of newly modelled instruments
         with store.database.read() as connection:
             self.numbering = Numbering(engine.site, stored_names(connection, engine.site.id))
 
@@ -70,16 +72,16 @@ class Player:
                 yield self.take(entry.content, history=entry.kind == "history")
             elif entry.kind == "Reprocessed" and not reworking:
                 fresh = Player.at(self.store, self.engine.site.id, entry.content.start)
-                yield from (since(results, entry.content.since) for results in fresh.rework(entry.content.start))
+                yield from fresh.rework(entry.content)
                 yield from self.adopt(fresh, entry.content, entry.position - 1)
             elif entry.kind in ACTIVATIONS:
                 yield self._activate(entry)
             else:
                 yield self.change(entry.content)
 
-    def rework(self, start: int) -> Iterator[Results]:
-        """Give a fresh engine the journal's readings up to the entry `start`, as if each had come when it was taken."""
-        journal, site = self.store.journal, self.engine.site
+    def rework(self, work: Reprocessed) -> Iterator[Results]:
+        """Give a fresh engine the journal's readings up to the work's start, as if each had come when it was taken."""
+        journal, site, start = self.store.journal, self.engine.site, work.start
         for period in _slices(journal.spans(site.id, start)):
             parts = [Readings.of()]
             for entry in journal.entries(site.id, READINGS, upto=start, overlapping=period):
@@ -87,15 +89,25 @@ class Player:
                 parts.append(part[(part.time >= period[0]) & (part.time <= period[1]) & ~dated_ahead(site, part)])
             readings = Readings.concat(parts)
             readings.received = np.minimum(readings.received, readings.time)
-            yield self.take(readings[np.argsort(readings.time, kind="stable")], history=True)
-        yield from self.tick(next(journal.entries(site.id, after=start - 1, upto=start)).clock)
+            yield self._kept(self.take(readings[np.argsort(readings.time, kind="stable")], history=True), work)
+        for results in self.tick(next(journal.entries(site.id, after=start - 1, upto=start)).clock):
+            yield self._kept(results, work)
 
     def adopt(self, fresh: "Player", done: Reprocessed, upto: int) -> Iterator[Results]:
-        """Bring a reworked engine up to date, and carry on with its memory. The alarms stay as they stand."""
+        """Bring a reworked engine up to date, and carry on with its memory. Alarms are only ever added."""
         for step in (fresh.play(done.start, upto, reworking=True), fresh.tick(self.engine.clock)):
-            yield from (since(results, done.since) for results in step)
+            yield from (fresh._kept(results, done) for results in step)
+        yield Results(alarms=self.engine.watch.take_over(fresh.engine.watch, done.modelled, fresh.movements))
         saved = fresh.engine.save() | {"watch": self.engine.watch.save(), "crest": self.engine.crest.save()}
         self.engine = Engine(self.engine.site, self.engine.activations.values(), saved)
+
+    def _kept(self, results: Results, work: Reprocessed) -> Results:
+        """The results that replace the stored ones. They hold no alarms."""
+        self.movements += [
+            each for each in results.alarms if each.rule in MOVEMENT and each.instrument in work.modelled
+        ]
+        tables = {name: getattr(results, name) for name in ("readings", "revisions", "quality", "overtopping")}
+        return Results(**{name: table[table.time >= work.since] for name, table in tables.items()})
 
     def _activate(self, entry: Entry) -> Results:
         try:
@@ -121,12 +133,6 @@ def snapshot(engine: Engine, position: int) -> Saved:
 def dated_ahead(site: Site, readings: Readings) -> Bools:
     """The journalled readings that the engine set aside as dated in the future."""
     return readings.time > readings.received + site.site.clock_tolerance
-
-
-def since(results: Results, time: int) -> Results:
-    """The results from a time onwards, without alarms."""
-    tables = {name: getattr(results, name) for name in ("readings", "revisions", "quality", "overtopping")}
-    return Results(**{name: table[table.time >= time] for name, table in tables.items()})
 
 
 def _from_snapshot(store: Store, site_id: str) -> tuple[Player, int] | None:

@@ -26,7 +26,7 @@ from damstream.storage.journal import Reprocess, Reprocessed
 from damstream.storage.store import JobTable
 from damstream.stream import agenda
 from damstream.stream.activations import usable_activations
-from damstream.stream.recovery import Player, since
+from damstream.stream.recovery import Player
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ def reprocess(task: Task) -> None:
     if not (wanted := agenda.wanted_reprocessing(store, site_id)):
         return
     draft, fresh = Draft.begin(store, site_id, uuid.uuid4().hex), Player.at(store, site_id, wanted.start)
-    for results in fresh.rework(wanted.start):
-        draft.add(since(results, wanted.since))
-    draft.finish(wanted.start, fresh.engine.save())
+    for results in fresh.rework(wanted):
+        draft.add(results)
+    draft.finish(wanted.start, fresh.engine.save(), fresh.movements)
     store.submit(site_id, wanted)
 
 
@@ -65,9 +65,9 @@ def train(task: Task) -> None:
     for activation in learnt:
         if getattr(activation, "instrument", None) not in decided:
             store.submit(site.id, activation)
-    if done and _new_models(task, versions) - (versions.keys() - refit):
-        again = Reprocess(since=min(each.since for each in done), comment="Models were fitted on that history.")
-        store.submit(site.id, again)
+    if done and (fitted := _new_models(task, versions) - (versions.keys() - refit)):
+        since, first = min(each.since for each in done), tuple(sorted(fitted - versions.keys()))
+        store.submit(site.id, Reprocess(since=since, modelled=first, comment="Models were fitted on that history."))
     if reprocessed:
         store.memory.put(f"trained/{site.id}", reprocessed[-1].position)
 
