@@ -84,7 +84,8 @@ def test_after_an_earthquake_the_changes_and_the_unread_are_listed(dam):
     now = wall_clock()
     for name, value, hours in (("PZ", 1, 3), ("Weir", 4, 3), ("PZ", 1.5, 1)):
         dam("enter", "reading", name, value, "--at", iso(now - hours * HOUR), "--by", "field crew")
-    dam("mode", "start", "earthquake", "--since", iso(now - 2 * HOUR), "--until", "3d", "--by", "operator")
+    for hours in (9, 2):  # a slip, and its correction
+        dam("mode", "start", "earthquake", "--since", iso(now - hours * HOUR), "--until", "3d", "--by", "operator")
     eventually(lambda: table(dam("alarms", "list")))
     eventually(
         lambda: (
@@ -105,6 +106,7 @@ def test_after_an_earthquake_the_changes_and_the_unread_are_listed(dam):
         (("alarms", "unshelve", "PZ", "--by", " "), "your name"),
         (("enter", "reading", "PZ", "nan", "--by", "x"), "not a reading"),
         (("enter", "reading", "PZ", "1", "--at", "2200-01-01", "--by", "x"), "in the future"),
+        (("mode", "start", "flood", "--since", "2200-01-01", "--until", "1d", "--by", "x"), "in the future"),
     ],
 )
 def test_a_slip_is_refused_with_the_reason(dam, arguments, message):

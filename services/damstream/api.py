@@ -38,9 +38,9 @@ def analyse(
     site = site if isinstance(site, Site) else load_site(Path(site))
     until = None if train_until is None else parse_time(train_until, site.zone)
     with tempfile.TemporaryDirectory(prefix="damstream-") as folder:
+        path = framed = Path(folder) / "readings.parquet"
         if isinstance(readings, pd.DataFrame):
             # Through the one reader, so that a frame is understood exactly as a file is.
-            path = Path(folder) / "readings.parquet"
             unnamed = isinstance(readings.index, pd.DatetimeIndex) and readings.index.name is None
             frame = readings.rename_axis("time") if unnamed else readings
             frame.reset_index(drop=not any(frame.index.names)).rename(columns=str).to_parquet(path, index=False)
@@ -48,7 +48,7 @@ def analyse(
             path = Path(readings)
         with History([path], site) as history, run.replay(site, history, train_until=until, kind=model) as done:
             for line in history.notes:
-                warnings.warn(line, stacklevel=2)
+                warnings.warn(line.replace(str(framed), "the DataFrame"), stacklevel=2)
             made = {
                 name: pa.concat_tables(map(tables.plain, make(done.record))) for name, make in tables.TABLES.items()
             }

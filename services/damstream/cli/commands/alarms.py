@@ -1,6 +1,6 @@
 """`damstream alarms`: what the operator does from a terminal."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -20,9 +20,6 @@ from damstream.cli.shared import (
 )
 from damstream.errors import DamstreamError
 from damstream.times import local
-
-if TYPE_CHECKING:
-    pass
 
 app = typer.Typer()
 alarms = typer.Typer(help="List, acknowledge and shelve alarms.", no_args_is_help=True)

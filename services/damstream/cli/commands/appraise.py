@@ -1,16 +1,13 @@
 """`damstream appraise`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from damstream.cli.grades import End, Files, Start, graded, read_grader
 from damstream.cli.shared import DatabaseOption, SiteFile, print_csv
 from damstream.times import parse_duration
-
-if TYPE_CHECKING:
-    pass
 
 app = typer.Typer()
 

@@ -1,16 +1,13 @@
 """`damstream grader`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from damstream.cli.grades import End, Files, Start, graded, read_grader
 from damstream.cli.shared import By, DatabaseOption, SiteFile, note, open_dam, print_csv, submit
 from damstream.errors import DamstreamError
-
-if TYPE_CHECKING:
-    pass
 
 app = typer.Typer()
 grader_app = typer.Typer(help="Train the A/B/C grader on your engineers' labels.", no_args_is_help=True)

@@ -1,6 +1,6 @@
 """`damstream mode`: earthquakes, floods and first fillings."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -19,9 +19,6 @@ from damstream.cli.shared import (
 )
 from damstream.errors import DamstreamError
 from damstream.times import local, parse_time, wall_clock
-
-if TYPE_CHECKING:
-    pass
 
 app = typer.Typer()
 mode = typer.Typer(help="Earthquake, flood and filling modes.", no_args_is_help=True)
@@ -45,6 +42,11 @@ def start_mode(
 
     site, store = open_dam(site_file, database)
     began, end = parse_time(since, site.zone) if since else wall_clock(), future(until, site)
+    if began > wall_clock() + site.site.clock_tolerance:
+        raise DamstreamError(f"--since {since} is in the future")
+    if since and any(alarm.instrument == f"{name} mode" for alarm in store.alarms.open(site.id)):
+        # A mode that is only extended keeps its beginning.
+        submit(store, site, SetMode(mode=name, since=0, until=0, by=by, comment=comment), "Ended the earlier one.")
     command = SetMode(mode=name, since=began, until=end, by=by, comment=comment)
     submit(store, site, command, f"In {name} mode until {local(end, site.zone)}. See `damstream mode changes`.")
 
