@@ -3,7 +3,6 @@
 from damstream.actions.decisions import Outcome, submit
 from damstream.errors import DamstreamError
 from damstream.events import AcceptLevel, ModelActivated
-from damstream.forecast.decisions import approved, with_level_accepted
 from damstream.forecast.model import Decision, Hybrid, Model, Period
 from damstream.site import Site
 from damstream.storage import Store
@@ -23,6 +22,8 @@ def versions(store: Store, site: Site, name: str) -> list[Entry]:
 
 def accept_level(store: Store, site: Site, name: str, since: int, now: int, by: str, comment: str = "") -> Outcome:
     """Take the level that an instrument has held since a time as normal, as after a repair."""
+    from damstream.forecast.decisions import with_level_accepted  # scipy is slow to import
+
     former = _current(store, site, name)
     decision = Decision(by=by, at=now, comment=comment, since=since)
     model = with_level_accepted(site, store.record(site), name, former, decision)
@@ -37,6 +38,8 @@ def approve(
     store: Store, site: Site, name: str, period: Period | None, now: int, by: str, comment: str = ""
 ) -> Outcome:
     """Approve the baseline and its trend as they stand, or as fitted anew on `period`."""
+    from damstream.forecast.decisions import approved
+
     decision = Decision(by=by, at=now, comment=comment)
     model = approved(site, store.record(site), name, _current(store, site, name), decision, period)
     about = model.about

@@ -1,5 +1,6 @@
 """The `damstream` command. Each module in `commands` brings an `app`, and imports what is heavy only when it runs."""
 
+import gc
 import importlib
 import sys
 
@@ -29,6 +30,9 @@ for heading, modules in _MODULES.items():
 
 
 def main() -> None:
+    # Looking for garbage among the libraries' objects, as they load, takes a tenth of a short command.
+    if sys.argv[1:2] != ["run"]:
+        gc.set_threshold(50_000)
     try:
         app()
     except (DamstreamError, OSError) as error:

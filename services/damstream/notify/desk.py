@@ -10,9 +10,9 @@ from damstream.alarms.records import Alarm
 from damstream.console.settings import Settings
 from damstream.notify.channels import Shadow
 from damstream.notify.courier import Attempts, Courier
-from damstream.notify.plan import Planner
+from damstream.notify.plan import SHADOW_ROUTES, Planner
 from damstream.notify.records import Page
-from damstream.notify.routing import SHADOW_ROUTES, channel_of, routes_of
+from damstream.notify.routing import channel_of, routes_of
 from damstream.site import Site
 from damstream.storage import Store
 from damstream.storage.database import DatabaseUnavailable

@@ -10,7 +10,10 @@ from damstream.notify import wording
 from damstream.notify.records import Call, Calls, Kind, Page, Subject
 from damstream.site import Site
 from damstream.site.routes import Route
-from damstream.times import MINUTE, to_datetime
+from damstream.site.values import Duration
+from damstream.times import LATEST, MINUTE, to_datetime
+
+SHADOW_ROUTES = {"(shadow)": Route(url_env="NONE", repeat_action=Duration(LATEST), repeat_warning=Duration(LATEST))}
 
 LATE_AFTER = 10 * MINUTE
 """The engine goes by when Kafka received a reading, so only the notifier can see that it then waited in a backlog."""

@@ -7,11 +7,8 @@ from damstream.notify.channels import Channel, open_channel
 from damstream.ops.logs import hide
 from damstream.site import Site
 from damstream.site.routes import DAY_MINUTES, WEEK_MINUTES, WEEKDAYS, Route
-from damstream.site.values import Duration
-from damstream.times import LATEST
 
 DEFAULT_URL_ENV = "DAMSTREAM_PAGE_URL"
-SHADOW_ROUTES = {"(shadow)": Route(url_env="NONE", repeat_action=Duration(LATEST), repeat_warning=Duration(LATEST))}
 
 
 def routes_of(site: Site) -> dict[str, Route]:

@@ -11,8 +11,7 @@ from damstream.alarms.drift import smallest_drift
 from damstream.alarms.records import BEHAVIOUR, Alarm
 from damstream.alarms.residuals import Residuals
 from damstream.alarms.settings import settings_of
-from damstream.notify.plan import Planner
-from damstream.notify.routing import SHADOW_ROUTES
+from damstream.notify.plan import SHADOW_ROUTES, Planner
 from damstream.replay.run import Replay
 from damstream.report.sheets import Sheet
 from damstream.site import Site
