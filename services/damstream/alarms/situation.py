@@ -47,29 +47,30 @@ class Situation(Stage):
         self.begin(Scored.of(), np.empty(0))
 
     def begin(self, scored: Scored, movement: Floats) -> None:
-        self._scored, self._done = scored, 0
+        self._scored = scored
+        self._rows_left = np.flatnonzero((scored.arrival == Arrival.NEW) & ~np.isnan(scored.value))
+        self._row_of = np.full(len(self._site.names), -1)  # each instrument's latest in this batch, so far
         self._columns = [*(getattr(scored, name) for name in Seen._fields[1:-1]), movement]
 
-    def advance(self, change: Change | None = None) -> None:
-        """Take in the rows up to and with the one that caused `change`; with no change, all."""
-        scored, stop = self._scored, len(self._scored)
-        if change is not None:
-            first, stop = bisect_left(scored.clock, change.clock), bisect_right(scored.clock, change.clock)
-            stop = bisect_right(scored.seq, change.seq, first, stop)
-        if stop <= self._done:
-            return
-        span = slice(self._done, stop)
-        rows = self._done + np.flatnonzero((scored.arrival[span] == Arrival.NEW) & ~np.isnan(scored.value[span]))
-        last = np.full(len(self._site.names), -1)
-        last[scored.instrument[rows]] = rows
-        read = np.flatnonzero(last >= 0)
-        self.state.time[read] = scored.time[last[read]]
+    def advance(self, change: Change) -> None:
+        """Take in the rows up to and with the one that caused `change`. Every instrument may alarm at once, so this
+        must not cost more on a larger dam."""
+        clock = self._scored.clock
+        first, stop = bisect_left(clock, change.clock), bisect_right(clock, change.clock)
+        self._take(bisect_left(self._rows_left, bisect_right(self._scored.seq, change.seq, first, stop)))
+
+    def finish(self) -> None:
+        self._take(len(self._rows_left))
+        read = np.flatnonzero(self._row_of >= 0)
+        rows, self._row_of[read] = self._row_of[read], -1
+        self.state.time[read] = self._scored.time[rows]
         for position, column in enumerate(self._columns):
-            self.state.rest[read, position] = column[last[read]]
-        self._done = stop
+            self.state.rest[read, position] = column[rows]
 
     def latest(self, instrument: str) -> Seen:
         i = self._site.index[instrument]
+        if (row := self._row_of[i]) >= 0:
+            return Seen(int(self._scored.time[row]), *[float(column[row]) for column in self._columns])
         return Seen(int(self.state.time[i]), *self.state.rest[i].tolist())
 
     def regrade(self, instrument: str, time: int, grade: str) -> None:
@@ -84,3 +85,8 @@ class Situation(Stage):
     def load(self, saved: Saved, former: Ints) -> None:
         super().load(saved, former)
         self._grades = {name: [(time, grade) for time, grade in kept] for name, kept in saved["grades"].items()}
+
+    def _take(self, count: int) -> None:
+        if count:
+            rows, self._rows_left = self._rows_left[:count], self._rows_left[count:]
+            self._row_of[self._scored.instrument[rows]] = rows

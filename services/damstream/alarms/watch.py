@@ -109,7 +109,7 @@ class Watch(Stage):
                 self._situation.advance(each)
                 alarms += self._enter(each, history=history)
         alarms += self._expire(now)
-        self._situation.advance()
+        self._situation.finish()
         return alarms
 
     def apply(self, event: Finding | Command, now: int) -> list[Alarm]:
