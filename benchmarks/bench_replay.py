@@ -1,7 +1,7 @@
 """`damstream replay` beside pandas, and how the engine's time and memory grow. The readings are simulated."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +45,7 @@ def replay_beside_pandas(folder: Path, hours: int, instruments: int, target: flo
     yield Figure(f"replay_time_over_pandas_{shape}", ours / theirs, "of its time", note, at_most=target)
 
 
-def engine_seconds(hours: int, instruments: int, window_days: int = 30) -> float:
+def engine_work(hours: int, instruments: int, window_days: int = 30) -> Callable[[], None]:
     site = parse_site(site_text(instruments, f'[quality]\nwindow = "{window_days}d"'))
     times = np.repeat(parse_time("2000-01-01") + HOUR * np.arange(hours), instruments)
     which = np.tile(np.arange(instruments), hours)
@@ -56,15 +56,17 @@ def engine_seconds(hours: int, instruments: int, window_days: int = 30) -> float
         for start in range(0, len(readings), 50_000):
             engine.process(readings[start : start + 50_000])
 
-    return seconds(work, 5)
+    return work
 
 
 def run() -> Iterator[Figure]:
-    base = engine_seconds(2000, 200)
-    yield Figure("engine", 400_000 / base, "readings/s", "200 hourly instruments with limits, no models")
+    base = engine_work(2000, 200)
+    yield Figure("engine", 400_000 / seconds(base, 5), "readings/s", "200 hourly instruments with limits, no models")
     tenfold = {"instruments": (2000, 2000), "history": (20_000, 200), "window": (2000, 200, 300)}
     for name, shape in tenfold.items():
-        yield Figure(f"engine_tenfold_{name}", engine_seconds(*shape) / base, "times", at_most=11)
+        larger = engine_work(*shape)  # in turns with the base, as the machine's speed wanders
+        ratio = np.median([seconds(larger, 1) / seconds(base) for _ in range(7)])
+        yield Figure(f"engine_tenfold_{name}", float(ratio), "times", at_most=11)
     with tempfile.TemporaryDirectory() as folder:
         yield from replay_beside_pandas(Path(folder), 2000, 2000, 1.5)
         yield from replay_beside_pandas(Path(folder), 100_000, 40, 1.5)

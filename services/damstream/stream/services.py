@@ -33,7 +33,7 @@ SERVICES = {
 HEARTBEAT_SECONDS = 5.0
 LONGEST_PAUSE_SECONDS = 10.0
 STOP_SECONDS = 25.0
-TRIM_SECONDS = 2.0
+TRIM_SECONDS = 5.0
 
 
 def chosen(names: Sequence[str]) -> list[str]:
