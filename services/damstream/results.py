@@ -46,8 +46,8 @@ class Record(Protocol):
 def settle(readings: Scored, revisions: Revisions) -> Scored:
     """One row per time and instrument, in that order: the last value given, with the last verdict on it."""
     time, instrument = readings.time, readings.instrument
-    if not (time[1:] > time[:-1]).all():
-        in_order = (time[1:] > time[:-1]) | ((time[1:] == time[:-1]) & (instrument[1:] > instrument[:-1]))
+    if not (later := time[1:] > time[:-1]).all():
+        in_order = later | ((time[1:] == time[:-1]) & (instrument[1:] > instrument[:-1]))
         readings = readings if in_order.all() else readings[last_rows(time, instrument)]
     if not len(readings) or not len(revisions):
         return readings

@@ -126,6 +126,14 @@ def assert_influx_holds(influx, bucket, site, record):
     }
 
 
+def replay_journal(store, site_id):
+    """All that the journal gives when it is played from its start, under stored numbers."""
+    position, clock = store.journal.head(site_id)
+    player = Player.at(store, site_id, 1)
+    yield from player.play(1, position)
+    yield from player.tick(clock)
+
+
 if __name__ == "__main__":
     from pathlib import Path
 
@@ -134,11 +142,3 @@ if __name__ == "__main__":
     context = Context(open_store(url), SiteFiles([*map(Path, paths)]), **options)
     with running(context, services.split(",")):
         context.stop.wait()
-
-
-def replay_journal(store, site_id):
-    """All that the journal gives when it is played from its start, under stored numbers."""
-    position, clock = store.journal.head(site_id)
-    player = Player.at(store, site_id, 1)
-    yield from player.play(1, position)
-    yield from player.tick(clock)

@@ -55,7 +55,7 @@ def train(
         for name in names:
             if name not in jobs:
                 progress(name)
-        for name, outcome in _fit_all(jobs, wanted, len(only) // len(names)):
+        for name, outcome in _fit_all(jobs, wanted, max(1, len(only) // _AT_ONCE)):
             if isinstance(outcome, bytes):
                 promoted.append(ModelActivated(instrument=name, model=outcome))
                 for time, size in () if jobs[name].current else describe(outcome).steps:

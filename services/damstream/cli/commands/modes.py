@@ -1,6 +1,6 @@
 """`damstream mode`: earthquakes, floods and first fillings."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -19,6 +19,10 @@ from damstream.cli.shared import (
 )
 from damstream.errors import DamstreamError
 from damstream.times import local, parse_time, wall_clock
+
+if TYPE_CHECKING:
+    from damstream.site import Site
+    from damstream.storage import Store
 
 app = typer.Typer()
 mode = typer.Typer(help="Earthquake, flood and filling modes.", no_args_is_help=True)
@@ -44,9 +48,8 @@ def start_mode(
     began, end = parse_time(since, site.zone) if since else wall_clock(), future(until, site)
     if began > wall_clock() + site.site.clock_tolerance:
         raise DamstreamError(f"--since {since} is in the future")
-    if since and any(alarm.instrument == f"{name} mode" for alarm in store.alarms.open(site.id)):
-        # A mode that is only extended keeps its beginning.
-        submit(store, site, SetMode(mode=name, since=0, until=0, by=by, comment=comment), "Ended the earlier one.")
+    if since:  # A mode that is only extended keeps its beginning.
+        _end(store, site, name, by, comment, "Ended the earlier one.")
     command = SetMode(mode=name, since=began, until=end, by=by, comment=comment)
     submit(store, site, command, f"In {name} mode until {local(end, site.zone)}. See `damstream mode changes`.")
 
@@ -54,12 +57,9 @@ def start_mode(
 @mode.command("end")
 def end_mode(site_file: SiteFile, name: Mode, by: By, comment: Comment = "", database: DatabaseOption = None) -> None:
     """End a mode now."""
-    from damstream.events import SetMode
-
     site, store = open_dam(site_file, database)
-    if not any(alarm.instrument == f"{name} mode" for alarm in store.alarms.open(site.id)):
+    if not _end(store, site, name, by, comment, f"Ended {name} mode."):
         raise DamstreamError(f"{site.id} is not in {name} mode")
-    submit(store, site, SetMode(mode=name, since=0, until=0, by=by, comment=comment), f"Ended {name} mode.")
 
 
 @mode.command()
@@ -81,3 +81,12 @@ def changes(
     note(f"{unread} of {len(shifts)} instruments have not been read since {local(began, site.zone)}.")
     rounded = ([*shift[:2], *(x and round(x, 6) for x in shift[2:-1]), when(shift.read_at, site)] for shift in shifts)
     print_csv(Shift._fields, rounded)
+
+
+def _end(store: "Store", site: "Site", name: Mode, by: str, comment: str, done: str) -> bool:
+    """End a mode, and return whether it was set."""
+    from damstream.events import SetMode
+
+    if was_set := any(alarm.instrument == f"{name} mode" for alarm in store.alarms.open(site.id)):
+        submit(store, site, SetMode(mode=name, since=0, until=0, by=by, comment=comment), done)
+    return was_set
