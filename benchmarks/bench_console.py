@@ -9,6 +9,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -78,10 +79,11 @@ def _console(text: str, readings: Readings, train_until: int | None = None, *, i
             yield f"http://{address}/sites/dam"
 
 
-def _load(tab, url: str, selector: str) -> None:
+def _load(tab, url: str, selector: str, count: int | None = None) -> None:
     tab.goto(url)
     tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
-    assert tab.evaluate("selector => document.querySelectorAll(selector).length", selector)
+    found = tab.evaluate("selector => document.querySelectorAll(selector).length", selector)
+    assert found if count is None else found == count
 
 
 def _fetch(url: str) -> bytes:
@@ -108,10 +110,11 @@ def _dam_screens(tab, instruments: int) -> dict[str, float]:
 
 def _instrument_screens(tab, hours: int) -> dict[str, float]:
     text, readings = _dam(2, hours)
-    with _console(text, readings, int(readings.time[0]) + YEAR if hours > YEAR // HOUR else None) as dam:
+    modelled = hours > YEAR // HOUR
+    with _console(text, readings, int(readings.time[0]) + YEAR if modelled else None) as dam:
         query, api = "?name=J1&span=all", dam.replace("/sites", "/api/sites")
         return {
-            "instrument": seconds(partial(_load, tab, f"{dam}/instrument{query}", "figure")),
+            "instrument": seconds(partial(_load, tab, f"{dam}/instrument{query}", "figure", 10 if modelled else None)),
             "readings_csv": seconds(partial(_fetch, f"{dam}/instrument/readings.csv{query}")),
             "api_readings": seconds(partial(_fetch, f"{api}/instrument/readings{query}")),
         }
@@ -120,10 +123,15 @@ def _instrument_screens(tab, hours: int) -> dict[str, float]:
 def run() -> Iterator[Figure]:
     with chromium() as browser:
         tab = browser.new_page()
+        with _console(*_dam(5000, 72)) as dam:
+            for key, query, rows in (("overview", "", 200), ("overview_every_row", "?everything=true", 5000)):
+                took = seconds(partial(_load, tab, dam + query, ".instruments tbody tr", rows))
+                yield Figure(f"console_calm_{key}", took, "s", f"5,000 instruments, {rows} listed", at_most=1.0)
         sizes = "5,000 instruments, all in alarm; {} for 20"
         yield from small_and_large("console", _dam_screens(tab, 20), _dam_screens(tab, 5000), sizes)
         small, large = _instrument_screens(tab, 720), _instrument_screens(tab, 10 * YEAR // HOUR)
-        yield from small_and_large("console", small, large, "ten years of hourly readings; {} for a month")
+        for figure in small_and_large("console", small, large, "ten years of hourly readings; {} for a month"):
+            yield replace(figure, at_most=1.0)
 
     text, readings = _dam(2000, 2000)
     site = parse_site(text)
